@@ -1,0 +1,15 @@
+// Package app runs the flotilla command, so that a downstream main can ship it with its own platforms.
+package app
+
+import (
+	"context"
+
+	"github.com/flotilla-k8s/flotilla/internal/cli"
+	_ "github.com/flotilla-k8s/flotilla/internal/cli/server" // adds the commands that run a hub
+)
+
+// Run executes the command line args, without the program's name, and returns
+// the exit code. It stops when ctx ends, or on SIGINT or SIGTERM.
+func Run(ctx context.Context, args []string) int {
+	return cli.Run(ctx, args)
+}

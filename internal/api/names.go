@@ -1,0 +1,36 @@
+package api
+
+// ControllerUser is the identity of the hub's controllers, upstream's and Flotilla's.
+const ControllerUser = "system:flotilla:controller-manager"
+
+// RoutePrefix is where the hub's API server serves Flotilla's own routes.
+const RoutePrefix = "/flotilla/v1/"
+
+// Annotations by which the CLI steers one Distribution. They are all that
+// anyone but ControllerUser may change on it.
+const (
+	// AnnotationApprove holds the digest of the held change that was shown and approved.
+	// Setting it needs the verb "approve" on clusterdistributions.
+	AnnotationApprove = "flotilla.dev/approve"
+	// AnnotationRolloutPaused is "true" while the rollout is paused.
+	AnnotationRolloutPaused = "flotilla.dev/rollout-paused"
+	// AnnotationRolloutRequest holds the latest promote or undo request.
+	AnnotationRolloutRequest = "flotilla.dev/rollout-request"
+)
+
+// Annotations by which the CLI steers one Cluster.
+const (
+	// AnnotationPurge, when "true", removes every copy from the member, past the guard.
+	AnnotationPurge = "flotilla.dev/purge"
+	// AnnotationPrune lists the UIDs of the strays to delete, with commas between.
+	AnnotationPrune = "flotilla.dev/prune"
+)
+
+// FleetConfigMap, in the system namespace, holds what concerns the whole fleet.
+const (
+	FleetConfigMap = "fleet"
+	// FleetName is the key of the federation's name. The controllers write it.
+	FleetName = "name"
+	// FleetPaused is "true" while no member may be written to.
+	FleetPaused = "paused"
+)

@@ -1,0 +1,33 @@
+// Package federation gathers what Flotilla adds to a plain API server: its controllers and its routes.
+package federation
+
+import (
+	"context"
+	"net/http"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/client-go/rest"
+
+	"github.com/flotilla-k8s/flotilla/internal/settings"
+)
+
+// Options are what the controllers and the routes need from the process that hosts them.
+type Options struct {
+	// Hub reaches the hub's API server with every right.
+	Hub      *rest.Config
+	Settings settings.Settings
+	// Default fills in a built-in kind's defaults as the API server does.
+	Default func(runtime.Object)
+}
+
+// RunControllers runs Flotilla's controllers until ctx ends. The CRDs must be established.
+func RunControllers(ctx context.Context, _ Options) error {
+	<-ctx.Done()
+	return nil
+}
+
+// Routes serves api.RoutePrefix. Requests arrive authenticated, and each route authorizes its own.
+func Routes(_ context.Context, _ Options, _ authorizer.Authorizer) (http.Handler, error) {
+	return http.NewServeMux(), nil
+}

@@ -1,0 +1,57 @@
+// Package settings holds what tunes Flotilla's controllers, as flags of the controller manager.
+package settings
+
+import (
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+// Settings tune Flotilla's controllers.
+type Settings struct {
+	// Name is the value of the federation label on every copy.
+	Name string
+	// DefaultPlacement is All or None.
+	DefaultPlacement string
+	// Controllers maps a resource's plural name, or a controller's, to false to turn it off.
+	Controllers map[string]bool
+
+	GuardMaxRemovals  int
+	GuardHubDeletions bool
+
+	// MonitorPeriod is the time between two probes of a member.
+	MonitorPeriod time.Duration
+	// DeletionWait is how long a hub object's deletion waits for a member that cannot be written to.
+	DeletionWait time.Duration
+	// UnschedulableAfter is how long replicas stay unschedulable before they move.
+	UnschedulableAfter time.Duration
+}
+
+// Defaults returns the settings of a hub that nobody has configured.
+func Defaults() Settings {
+	return Settings{
+		Name:               "flotilla",
+		DefaultPlacement:   "All",
+		GuardMaxRemovals:   50,
+		MonitorPeriod:      5 * time.Second,
+		DeletionWait:       20 * time.Second,
+		UnschedulableAfter: time.Minute,
+	}
+}
+
+// Enabled reports whether --controllers leaves the named resource or controller on.
+func (s Settings) Enabled(name string) bool {
+	on, listed := s.Controllers[name]
+	return on || !listed
+}
+
+// AddFlags binds the settings to flags, with their current values as defaults.
+func (s *Settings) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&s.Name, "federation-name", s.Name, "the name that marks this federation's copies")
+	flags.StringVar(&s.DefaultPlacement, "default-placement", s.DefaultPlacement, "where an object goes when no placement matches it: All or None")
+	flags.IntVar(&s.GuardMaxRemovals, "guard-max-removals", s.GuardMaxRemovals, "hold edits that would remove more copies than this within five minutes")
+	flags.BoolVar(&s.GuardHubDeletions, "guard-hub-deletions", s.GuardHubDeletions, "count deletions on the hub as removals too")
+	flags.DurationVar(&s.MonitorPeriod, "cluster-monitor-period", s.MonitorPeriod, "the time between two probes of a member")
+	flags.DurationVar(&s.DeletionWait, "deletion-wait", s.DeletionWait, "how long deleting a hub object waits for an unreachable or paused member")
+	flags.DurationVar(&s.UnschedulableAfter, "unschedulable-after", s.UnschedulableAfter, "how long divided replicas stay unschedulable before they move")
+}
