@@ -27,6 +27,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&ClusterOverride{}, &ClusterOverrideList{},
 		&Distribution{}, &DistributionList{},
 		&ClusterDistribution{}, &ClusterDistributionList{},
+		&Federation{}, &FederationList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

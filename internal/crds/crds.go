@@ -5,7 +5,12 @@ import "embed"
 
 //go:generate go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.22.0 object crd paths=../../api/... output:crd:dir=.
 
-// Files holds one CustomResourceDefinition a file, named flotilla.dev_<plural>.yaml.
+// Files holds the hub's kinds, one CustomResourceDefinition a file, named flotilla.dev_<plural>.yaml.
 //
-//go:embed *.yaml
+//go:embed *clusters.yaml *distributions.yaml *overrides.yaml *placements.yaml
 var Files embed.FS
+
+// Federation defines the operator's kind, which belongs in a host and not on the hub.
+//
+//go:embed flotilla.dev_federations.yaml
+var Federation []byte

@@ -16,6 +16,11 @@ type Settings struct {
 	// Controllers maps a resource's plural name, or a controller's, to false to turn it off.
 	Controllers map[string]bool
 
+	// DNSZone is the suffix of Services' published names. Empty publishes none.
+	DNSZone string
+	// DNSProvider is who serves the zone, as Federation v1 named it.
+	DNSProvider string
+
 	GuardMaxRemovals  int
 	GuardHubDeletions bool
 
@@ -49,6 +54,9 @@ func (s Settings) Enabled(name string) bool {
 func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.Name, "federation-name", s.Name, "the name that marks this federation's copies")
 	flags.StringVar(&s.DefaultPlacement, "default-placement", s.DefaultPlacement, "where an object goes when no placement matches it: All or None")
+	flags.Var((*controllers)(&s.Controllers), "controllers", "turn kinds or controllers off and on, as in services=false,widgets.example.com=false; may be repeated")
+	flags.StringVar(&s.DNSZone, "dns-zone", s.DNSZone, "the suffix of Services' published names")
+	flags.StringVar(&s.DNSProvider, "dns-provider", s.DNSProvider, "who serves the DNS zone")
 	flags.IntVar(&s.GuardMaxRemovals, "guard-max-removals", s.GuardMaxRemovals, "hold edits that would remove more copies than this within five minutes")
 	flags.BoolVar(&s.GuardHubDeletions, "guard-hub-deletions", s.GuardHubDeletions, "count deletions on the hub as removals too")
 	flags.DurationVar(&s.MonitorPeriod, "cluster-monitor-period", s.MonitorPeriod, "the time between two probes of a member")

@@ -1,0 +1,139 @@
+// Package config reads and checks the Federation document, and turns it and
+// the override flags into the components' command lines.
+package config
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	kjson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/suggest"
+)
+
+// MaxFileSize keeps a config small enough for the Secret in which an install remembers it.
+const MaxFileSize = 256 << 10
+
+// Load reads and validates a Federation from a YAML or JSON file.
+func Load(path string) (*v1alpha1.Federation, error) {
+	text, err := ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("reading the config: %w", err)
+	}
+	federation, err := Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return federation, nil
+}
+
+// ReadFile reads a file of at most MaxFileSize bytes.
+func ReadFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+	if len(text) > MaxFileSize {
+		return nil, fmt.Errorf("%s is over the limit of %d KiB", path, MaxFileSize>>10)
+	}
+	return text, err
+}
+
+// Parse decodes and validates one Federation. Unknown fields are errors.
+func Parse(text []byte) (*v1alpha1.Federation, error) {
+	documents, err := splitDocuments(text)
+	if err != nil {
+		return nil, err
+	}
+	if len(documents) != 1 {
+		return nil, fmt.Errorf("found %d documents; a config is exactly one Federation", len(documents))
+	}
+	federation := &v1alpha1.Federation{}
+	unknown, err := kjson.UnmarshalStrict(documents[0], federation)
+	if err != nil {
+		return nil, errors.New(strings.NewReplacer("json: ", "", "Go struct field ", "", "Go value of type v1alpha1.", "a ", "Component.", "").Replace(err.Error()))
+	}
+	if want := v1alpha1.GroupVersion.WithKind("Federation"); federation.GroupVersionKind() != want {
+		return nil, fmt.Errorf("found apiVersion %q and kind %q; a config has apiVersion %s and kind %s",
+			federation.APIVersion, federation.Kind, want.GroupVersion(), want.Kind)
+	}
+	for i, err := range unknown {
+		var field kjson.FieldError
+		if errors.As(err, &field) {
+			unknown[i] = unknownField(field.FieldPath())
+		}
+	}
+	if len(unknown) > 0 {
+		return nil, errors.Join(unknown...)
+	}
+	return federation, Validate(federation)
+}
+
+// splitDocuments returns each document of a YAML stream that is not empty, as JSON.
+func splitDocuments(text []byte) ([][]byte, error) {
+	decoded := transform.NewReader(bytes.NewReader(text), unicode.BOMOverride(transform.Nop))
+	reader := utilyaml.NewYAMLReader(bufio.NewReader(decoded))
+	var documents [][]byte
+	for {
+		document, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return documents, nil
+		}
+		if err == nil {
+			document, err = yaml.YAMLToJSONStrict(document)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("document %d: %w", len(documents)+1, err)
+		}
+		if string(document) != "null" {
+			documents = append(documents, document)
+		}
+	}
+}
+
+// unknownField names the field nearest to the last step of a path such as spec.addons[0].nmae.
+func unknownField(path string) error {
+	fields := jsonFields(reflect.TypeFor[v1alpha1.Federation]())
+	for step := range strings.SplitSeq(path, ".") {
+		name, _, _ := strings.Cut(step, "[")
+		next, ok := fields[name]
+		if !ok {
+			return fmt.Errorf("%s: %w", path, suggest.Unknown("field", name, slices.Collect(maps.Keys(fields))))
+		}
+		fields = jsonFields(next)
+	}
+	return fmt.Errorf("%s: unknown field", path)
+}
+
+func jsonFields(t reflect.Type) map[string]reflect.Type {
+	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
+		t = t.Elem()
+	}
+	fields := map[string]reflect.Type{}
+	if t.Kind() != reflect.Struct {
+		return fields
+	}
+	for field := range t.Fields() {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+			fields[name] = field.Type
+		} else if field.Anonymous {
+			maps.Copy(fields, jsonFields(field.Type))
+		}
+	}
+	return fields
+}
