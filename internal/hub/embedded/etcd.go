@@ -1,0 +1,105 @@
+// Package embedded runs upstream's etcd and kube-apiserver inside this process.
+// Kubernetes keeps process-wide state, so a process can run only one API server.
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"go.etcd.io/etcd/server/v3/embed"
+)
+
+// EtcdOptions configure a private, single-member etcd.
+type EtcdOptions struct {
+	// Dir holds the data. The caller makes sure that no other process uses it.
+	Dir string
+	// NoSync gives up surviving a power cut, for speed. It still survives a killed process.
+	NoSync bool
+}
+
+// Etcd is a running etcd that only this user can reach.
+type Etcd struct {
+	// Endpoint is the value for --etcd-servers. It holds only in this process.
+	Endpoint string
+
+	server        *embed.Etcd
+	releaseSocket func()
+}
+
+// StartEtcd starts etcd on a Unix socket, and waits until it serves.
+func StartEtcd(ctx context.Context, options EtcdOptions) (*Etcd, error) {
+	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(options.Dir, 0o700); err != nil {
+		return nil, err
+	}
+	dir, release, err := socketDir(options.Dir)
+	if err != nil {
+		return nil, err
+	}
+	socket := url.URL{Scheme: "unix", Path: filepath.Join(dir, "etcd.sock")}
+
+	config := embed.NewConfig()
+	config.Dir = options.Dir
+	config.UnsafeNoFsync = options.NoSync
+	config.ListenClientUrls, config.AdvertiseClientUrls = []url.URL{socket}, []url.URL{socket}
+	config.ListenPeerUrls = nil
+	config.EnableGRPCGateway = false
+	config.WatchProgressNotifyInterval = 5 * time.Second
+	config.QuotaBackendBytes = 8 << 30
+	// A lone member has nobody to wait for in an election, and no follower to keep the log in memory for.
+	config.TickMs, config.ElectionMs = 50, 250
+	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 10
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(etcdLogger())
+
+	server, err := embed.StartEtcd(config)
+	if err != nil {
+		release()
+		return nil, fmt.Errorf("starting etcd in %s: %w", options.Dir, err)
+	}
+	etcd := &Etcd{Endpoint: socket.String(), server: server, releaseSocket: release}
+	select {
+	case <-server.Server.ReadyNotify():
+		return etcd, nil
+	case <-etcd.Stopped():
+		err = errors.New("etcd stopped while starting")
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	server.Server.Stop()
+	etcd.Close()
+	return nil, err
+}
+
+// Stopped is closed once etcd has stopped, for whatever reason.
+func (e *Etcd) Stopped() <-chan struct{} {
+	return e.server.Server.StopNotify()
+}
+
+// Close stops etcd. Stop its API server first.
+func (e *Etcd) Close() {
+	stopping.Store(true)
+	e.server.Close()
+	e.releaseSocket()
+}
+
+// socketDir returns a short, plain path to a private directory. The data directory's own
+// will not do: a socket's path is limited to about 100 bytes, and must fit in a URL.
+func socketDir(dataDir string) (path string, release func(), err error) {
+	if runtime.GOOS != "linux" {
+		path, err = os.MkdirTemp("/tmp", "flotilla-etcd-")
+		return path, func() { _ = os.RemoveAll(path) }, err
+	}
+	dir, err := os.Open(dataDir)
+	if err != nil {
+		return "", nil, err
+	}
+	return fmt.Sprintf("/proc/self/fd/%d", dir.Fd()), func() { _ = dir.Close() }, nil
+}

@@ -1,0 +1,67 @@
+package embedded
+
+import (
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"k8s.io/component-base/featuregate"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	"k8s.io/klog/v2"
+)
+
+const ownModule = "github.com/flotilla-k8s/flotilla/"
+
+// stopping is set once a shutdown begins, when every cancelled watch would log an error.
+var stopping atomic.Bool
+
+// ApplyLogs sets up logging, once in a process. At verbosity 0 in the text format,
+// only Flotilla's own lines and upstream's errors are written. gate may be nil.
+func ApplyLogs(config *logsapi.LoggingConfiguration, gate featuregate.FeatureGate) error {
+	var out io.Writer = os.Stderr
+	if config.Verbosity == 0 && len(config.VModule) == 0 && config.Format == logsapi.DefaultLogFormat {
+		out = quietWriter{}
+	}
+	return logsapi.ValidateAndApplyWithOptions(config, &logsapi.LoggingOptions{ErrorStream: out, InfoStream: os.Stdout}, gate)
+}
+
+// quietWriter gets one klog entry a call, which starts with the letter of its severity.
+type quietWriter struct{}
+
+func (quietWriter) Write(entry []byte) (int, error) {
+	if len(entry) > 0 && (entry[0] == 'F' || !stopping.Load() && (entry[0] == 'E' || loggedByFlotilla())) {
+		return os.Stderr.Write(entry)
+	}
+	return len(entry), nil
+}
+
+// loggedByFlotilla looks for the caller of the logging libraries, since an entry names a file but not its package.
+func loggedByFlotilla() bool {
+	var callers [24]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
+	for {
+		frame, more := frames.Next()
+		logging := strings.HasPrefix(frame.Function, "k8s.io/klog/") ||
+			strings.HasPrefix(frame.Function, "k8s.io/component-base/logs") ||
+			strings.HasPrefix(frame.Function, "github.com/go-logr/") ||
+			strings.Contains(frame.Function, "quietWriter")
+		if !logging || !more {
+			return strings.HasPrefix(frame.Function, ownModule)
+		}
+	}
+}
+
+// etcdLogger follows klog's verbosity, which may be set after etcd has started.
+func etcdLogger() *zap.Logger {
+	enabled := zap.LevelEnablerFunc(func(level zapcore.Level) bool {
+		return level > zapcore.ErrorLevel ||
+			level == zapcore.ErrorLevel && !stopping.Load() ||
+			level >= zapcore.InfoLevel && klog.V(2).Enabled()
+	})
+	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), enabled)).Named("etcd")
+}
