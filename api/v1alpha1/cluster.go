@@ -17,6 +17,7 @@ import (
 // +kubebuilder:printcolumn:name="Region",type=string,JSONPath=`.status.region`
 // +kubebuilder:printcolumn:name="Paused",type=boolean,JSONPath=`.spec.paused`
 // +kubebuilder:printcolumn:name="Server",type=string,JSONPath=`.spec.server`,priority=1
+// +kubebuilder:printcolumn:name="Credential expiry",type=string,JSONPath=`.status.credentialExpiry`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type Cluster struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -68,12 +69,35 @@ type ClusterStatus struct {
 	Allocatable corev1.ResourceList `json:"allocatable,omitempty"`
 	// Available is Allocatable less what pods request.
 	Available corev1.ResourceList `json:"available,omitempty"`
+	// CredentialExpiry is when the hub's token for the member, or the agent's for the hub, runs out unless it is renewed.
+	CredentialExpiry *metav1.Time `json:"credentialExpiry,omitempty"`
 	// Strays are copies in the member that have no record on the hub: the first 500.
 	// +kubebuilder:validation:MaxItems=500
 	Strays []Stray `json:"strays,omitempty"`
 	// StrayCount counts all strays.
 	StrayCount int32 `json:"strayCount,omitempty"`
 }
+
+// Reasons of a Cluster's Ready condition. Of the failures, only
+// ReasonUnreachable suggests that the member's workloads may be down.
+const (
+	// ReasonReachable goes with Ready=True.
+	ReasonReachable = "Reachable"
+	// ReasonUnreachable means that the member, or its agent, does not answer or answers with errors.
+	ReasonUnreachable = "Unreachable"
+	// ReasonCredentialRefused means that the member answers 401 or 403.
+	ReasonCredentialRefused = "CredentialRefused"
+	// ReasonCredentialMissing means that the Secret does not exist.
+	ReasonCredentialMissing = "CredentialMissing"
+	// ReasonCredentialInvalid means that the Secret or the Cluster holds something that cannot be used.
+	ReasonCredentialInvalid = "CredentialInvalid"
+	// ReasonUntrusted means that the member's certificate does not pass against the stored CA.
+	ReasonUntrusted = "Untrusted"
+	// ReasonWrongIdentity means that another cluster than status.id answers at the address.
+	ReasonWrongIdentity = "WrongIdentity"
+	// ReasonDuplicate means that the member is already joined under another name.
+	ReasonDuplicate = "Duplicate"
+)
 
 // Stray is a copy with no record on the hub. Only `flotilla prune` removes it.
 type Stray struct {

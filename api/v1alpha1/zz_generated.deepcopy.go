@@ -484,6 +484,10 @@ func (in *ClusterStatus) DeepCopyInto(out *ClusterStatus) {
 			(*out)[key] = val.DeepCopy()
 		}
 	}
+	if in.CredentialExpiry != nil {
+		in, out := &in.CredentialExpiry, &out.CredentialExpiry
+		*out = (*in).DeepCopy()
+	}
 	if in.Strays != nil {
 		in, out := &in.Strays, &out.Strays
 		*out = make([]Stray, len(*in))

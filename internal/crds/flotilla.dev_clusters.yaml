@@ -36,6 +36,10 @@ spec:
       name: Server
       priority: 1
       type: string
+    - jsonPath: .status.credentialExpiry
+      name: Credential expiry
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -219,6 +223,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              credentialExpiry:
+                description: CredentialExpiry is when the hub's token for the member,
+                  or the agent's for the hub, runs out unless it is renewed.
+                format: date-time
+                type: string
               id:
                 description: ID is the UID of the member's kube-system namespace.
                 type: string

@@ -26,6 +26,8 @@ type Settings struct {
 
 	// MonitorPeriod is the time between two probes of a member.
 	MonitorPeriod time.Duration
+	// TokenRenewal is the age at which a member's token is renewed, if a third of its lifetime has not passed before.
+	TokenRenewal time.Duration
 	// DeletionWait is how long a hub object's deletion waits for a member that cannot be written to.
 	DeletionWait time.Duration
 	// UnschedulableAfter is how long replicas stay unschedulable before they move.
@@ -39,6 +41,7 @@ func Defaults() Settings {
 		DefaultPlacement:   "All",
 		GuardMaxRemovals:   50,
 		MonitorPeriod:      5 * time.Second,
+		TokenRenewal:       7 * 24 * time.Hour,
 		DeletionWait:       20 * time.Second,
 		UnschedulableAfter: time.Minute,
 	}
@@ -60,6 +63,7 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&s.GuardMaxRemovals, "guard-max-removals", s.GuardMaxRemovals, "hold edits that would remove more copies than this within five minutes")
 	flags.BoolVar(&s.GuardHubDeletions, "guard-hub-deletions", s.GuardHubDeletions, "count deletions on the hub as removals too")
 	flags.DurationVar(&s.MonitorPeriod, "cluster-monitor-period", s.MonitorPeriod, "the time between two probes of a member")
+	flags.DurationVar(&s.TokenRenewal, "cluster-token-renewal", s.TokenRenewal, "the age at which the token of a member or an agent is renewed")
 	flags.DurationVar(&s.DeletionWait, "deletion-wait", s.DeletionWait, "how long deleting a hub object waits for an unreachable or paused member")
 	flags.DurationVar(&s.UnschedulableAfter, "unschedulable-after", s.UnschedulableAfter, "how long divided replicas stay unschedulable before they move")
 }

@@ -1,0 +1,234 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+)
+
+const (
+	hubTimeout = 10 * time.Second
+	// minProbeTimeout keeps a short period from mistaking distance or load for an outage.
+	minProbeTimeout = 2 * time.Second
+)
+
+// watcher probes the member of one Cluster object. Its fields belong to the goroutine of run.
+type watcher struct {
+	*monitor
+	name  string
+	uid   types.UID
+	woken chan struct{}
+
+	// conn is made from the current Cluster and Secret; offered is the last that changed was given.
+	conn, offered *Conn
+	told          bool
+	// id is the identity that status.id is known to hold, which the cache may not show yet.
+	id types.UID
+
+	failures     int
+	failingSince time.Time
+
+	upkeep upkeep
+}
+
+// run returns when ctx ends or the Cluster is gone.
+func (w *watcher) run(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ticker := time.NewTicker(w.settings.MonitorPeriod)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		cluster := w.cluster(w.name)
+		if cluster == nil || cluster.UID != w.uid {
+			w.offer(nil)
+			return
+		}
+		if err := w.check(ctx, cluster); err != nil && ctx.Err() == nil {
+			klog.V(1).InfoS("Leaving a member's readiness as it is", "cluster", w.name, "err", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-ticker.C:
+		case <-w.woken:
+		case result := <-w.upkeep.running:
+			w.upkeep.accept(result)
+		}
+	}
+}
+
+// check probes once, and acts on the outcome if it is conclusive.
+func (w *watcher) check(ctx context.Context, cluster *v1alpha1.Cluster) error {
+	began := time.Now()
+	err := w.verify(ctx, cluster)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	var failed *failure
+	if !errors.As(err, &failed) {
+		w.failures = 0
+		if err != nil {
+			return err
+		}
+		w.offer(w.conn)
+		w.keepUp(ctx, cluster)
+		return w.report(ctx, cluster, metav1.ConditionTrue, v1alpha1.ReasonReachable, "the member answers and accepts the credential")
+	}
+
+	if w.failures++; w.failures == 1 {
+		w.failingSince = began
+	}
+	wasReady := w.offered != nil || (!w.told && meta.IsStatusConditionTrue(cluster.Status.Conditions, v1alpha1.ConditionReady))
+	// This is the third probe that fails at once, or the second that times out.
+	lasting := w.failures >= 2 && time.Since(w.failingSince) >= w.settings.MonitorPeriod*3/2
+	if wasReady && failed.mayPass() && !lasting {
+		return failed
+	}
+	if w.offered != nil {
+		klog.InfoS("A member is no longer ready", "cluster", w.name, "reason", failed.reason, "message", failed.message)
+	}
+	w.offer(nil)
+	if w.conn != nil {
+		w.conn.hangUp()
+	}
+	return w.report(ctx, cluster, metav1.ConditionFalse, failed.reason, failed.message)
+}
+
+// verify returns nil if w.conn leads to the Cluster's own member, whose identity is then on record.
+func (w *watcher) verify(ctx context.Context, cluster *v1alpha1.Cluster) error {
+	e, err := endpointOf(cluster, func(name string) (*corev1.Secret, error) { return w.secret(ctx, name) })
+	if err != nil {
+		return err
+	}
+	if w.conn == nil || w.conn.endpoint != e {
+		if w.conn, err = e.open(w.name, w.hub); err != nil {
+			return err
+		}
+	}
+	timeout := max(w.settings.MonitorPeriod, minProbeTimeout)
+	id, err := w.conn.probe(ctx, timeout)
+	if errors.Is(err, errBusy) && w.offered != w.conn {
+		// Nothing else is using this Conn, so waiting for a turn costs nothing.
+		patient, cancel := context.WithTimeout(ctx, 6*timeout)
+		defer cancel()
+		if id, err = w.conn.Identity(patient); err != nil {
+			return errBusy
+		}
+	}
+	if err != nil && cluster.Spec.Agent {
+		// The way to an agent leads through the hub, whose faults are not the member's.
+		quick, cancel := context.WithTimeout(ctx, timeout/2)
+		defer cancel()
+		if err := w.client.Get(quick, client.ObjectKeyFromObject(cluster), &v1alpha1.Cluster{}); err != nil {
+			return fmt.Errorf("asking the hub: %w", err)
+		}
+	}
+	if err != nil {
+		return classify(cluster, err)
+	}
+
+	known := *cluster
+	if known.Status.ID == "" {
+		known.Status.ID = w.id
+	}
+	if err := checkIdentity(&known, id); err != nil {
+		return err
+	}
+	if err := w.claim(cluster, id); err != nil {
+		return err
+	}
+	if cluster.Status.ID == "" {
+		err := w.patchStatus(ctx, cluster, func(status *v1alpha1.ClusterStatus) {
+			if status.ID == "" {
+				status.ID = id
+			}
+			known.Status.ID = status.ID
+		})
+		if err != nil {
+			return err
+		}
+	}
+	w.id = known.Status.ID
+	return checkIdentity(&known, id)
+}
+
+func (w *watcher) offer(conn *Conn) {
+	if !w.told || conn != w.offered {
+		w.told, w.offered = true, conn
+		w.changed(w.name, conn)
+	}
+}
+
+func (w *watcher) report(ctx context.Context, cluster *v1alpha1.Cluster, ready metav1.ConditionStatus, reason, message string) error {
+	expiry := cluster.Status.CredentialExpiry
+	if !cluster.Spec.Agent && w.conn != nil {
+		expiry = expiryOf(w.conn.endpoint.token)
+	} else if w.upkeep.agentToken != "" {
+		expiry = expiryOf(w.upkeep.agentToken)
+	}
+	if expiry == nil {
+		expiryMetric.DeleteLabelValues(w.name)
+	} else {
+		expiryMetric.WithLabelValues(w.name).Set(float64(expiry.Unix()))
+	}
+	if ready == metav1.ConditionTrue {
+		readyMetric.WithLabelValues(w.name).Set(1)
+	} else {
+		readyMetric.WithLabelValues(w.name).Set(0)
+	}
+
+	return w.patchStatus(ctx, cluster, func(status *v1alpha1.ClusterStatus) {
+		status.CredentialExpiry = expiry
+		if w.upkeep.survey != nil {
+			w.upkeep.survey.fill(status)
+		}
+		condition := metav1.Condition{Type: v1alpha1.ConditionReady, Status: ready, Reason: reason, Message: message, ObservedGeneration: cluster.Generation}
+		switch old := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); {
+		case old == nil:
+		case old.Reason != reason:
+			// Failover counts from when the member became unreachable, not from an earlier fault.
+			old.LastTransitionTime = metav1.Now()
+		case reason == v1alpha1.ReasonUnreachable && old.ObservedGeneration == cluster.Generation:
+			// Network errors differ from one try to the next, and are not worth a write each.
+			condition.Message = old.Message
+		}
+		meta.SetStatusCondition(&status.Conditions, condition)
+	})
+}
+
+// patchStatus writes what edit changes, if anything, and only to the Cluster object that this watcher is for.
+func (w *watcher) patchStatus(ctx context.Context, cluster *v1alpha1.Cluster, edit func(*v1alpha1.ClusterStatus)) error {
+	ctx, cancel := context.WithTimeout(ctx, hubTimeout)
+	defer cancel()
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		edited := cluster.DeepCopy()
+		edit(&edited.Status)
+		if equality.Semantic.DeepEqual(cluster.Status, edited.Status) {
+			return nil
+		}
+		patch := client.MergeFromWithOptions(cluster, client.MergeFromWithOptimisticLock{})
+		err := w.client.Status().Patch(ctx, edited, patch, client.FieldOwner(fieldManager))
+		if apierrors.IsConflict(err) {
+			cluster = &v1alpha1.Cluster{}
+			if err := w.client.Get(ctx, client.ObjectKey{Name: w.name}, cluster); err != nil {
+				return err
+			}
+			if cluster.UID != w.uid {
+				return errors.New("the Cluster has been replaced")
+			}
+		}
+		return err
+	})
+}
