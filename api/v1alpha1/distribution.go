@@ -127,6 +127,8 @@ type Assignment struct {
 	Leaving bool `json:"leaving,omitempty"`
 	// FailedOver says that the member's work has been moved because it was unready.
 	FailedOver bool `json:"failedOver,omitempty"`
+	// Followed says that the copy is there only because a workload referred to it.
+	Followed bool `json:"followed,omitempty"`
 	// Revision is the revision that the member is pinned to under a staged rollout.
 	Revision string `json:"revision,omitempty"`
 	// Since is when the member was given a revision on which it has yet to become healthy.

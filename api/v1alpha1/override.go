@@ -74,6 +74,10 @@ type OverrideSpec struct {
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=256
 	Rules []OverrideRule `json:"rules"`
+	// Reach is written by the hub. When a resource names no kind and the author may not update every kind,
+	// it lists those that the author may update, as Kind.group, and the override matches no others.
+	// +listType=atomic
+	Reach []string `json:"reach,omitempty"`
 }
 
 // OverrideRule changes the copies in some clusters. Its parts apply in the order patch, jsonPatch, images, registry.

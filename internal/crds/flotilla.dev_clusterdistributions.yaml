@@ -82,6 +82,10 @@ spec:
                       description: FailedOver says that the member's work has been
                         moved because it was unready.
                       type: boolean
+                    followed:
+                      description: Followed says that the copy is there only because
+                        a workload referred to it.
+                      type: boolean
                     leaving:
                       description: Leaving says that the copy stays only until its
                         replacements are ready.

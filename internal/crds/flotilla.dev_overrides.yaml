@@ -66,6 +66,14 @@ spec:
                   applied later, and so wins.
                 format: int32
                 type: integer
+              reach:
+                description: |-
+                  Reach is written by the hub. When a resource names no kind and the author may not update every kind,
+                  it lists those that the author may update, as Kind.group, and the override matches no others.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               resources:
                 description: Resources matches objects by any of its entries. Omitted,
                   it matches every object in scope.
