@@ -95,7 +95,7 @@ func (s *APIServer) Run(ctx context.Context) error {
 		case <-ctx.Done():
 		case <-running.Done():
 		}
-		stopping.Store(true)
+		BeginShutdown()
 	}()
 	return prepared.Run(running)
 }

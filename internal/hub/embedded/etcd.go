@@ -21,6 +21,8 @@ type EtcdOptions struct {
 	Dir string
 	// NoSync gives up surviving a power cut, for speed. It still survives a killed process.
 	NoSync bool
+	// Args are etcd's flags, as --flag=value.
+	Args []string
 }
 
 // Etcd is a running etcd that only this user can reach.
@@ -58,6 +60,10 @@ func StartEtcd(ctx context.Context, options EtcdOptions) (*Etcd, error) {
 	config.TickMs, config.ElectionMs = 50, 250
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 10
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(etcdLogger())
+	if err := tuneEtcd(config, options.Args); err != nil {
+		release()
+		return nil, err
+	}
 
 	server, err := embed.StartEtcd(config)
 	if err != nil {
@@ -85,7 +91,7 @@ func (e *Etcd) Stopped() <-chan struct{} {
 
 // Close stops etcd. Stop its API server first.
 func (e *Etcd) Close() {
-	stopping.Store(true)
+	BeginShutdown()
 	e.server.Close()
 	e.releaseSocket()
 }

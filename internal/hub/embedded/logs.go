@@ -3,6 +3,7 @@ package embedded
 import (
 	"io"
 	"os"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -16,8 +17,10 @@ import (
 
 const ownModule = "github.com/flotilla-k8s/flotilla/"
 
-// stopping is set once a shutdown begins, when every cancelled watch would log an error.
 var stopping atomic.Bool
+
+// BeginShutdown silences a quiet log, in which every cancelled watch would now be an error.
+func BeginShutdown() { stopping.Store(true) }
 
 // ApplyLogs sets up logging, once in a process. At verbosity 0 in the text format,
 // only Flotilla's own lines and upstream's errors are written. gate may be nil.
@@ -29,11 +32,14 @@ func ApplyLogs(config *logsapi.LoggingConfiguration, gate featuregate.FeatureGat
 	return logsapi.ValidateAndApplyWithOptions(config, &logsapi.LoggingOptions{ErrorStream: out, InfoStream: os.Stdout}, gate)
 }
 
+// harmless matches what upstream logs as an error in every good start.
+var harmless = regexp.MustCompile(`The manifest file is empty|Found stale data, removed previous endpoints|Failed to ensure lease exists.*kube-system.* not found`)
+
 // quietWriter gets one klog entry a call, which starts with the letter of its severity.
 type quietWriter struct{}
 
 func (quietWriter) Write(entry []byte) (int, error) {
-	if len(entry) > 0 && (entry[0] == 'F' || !stopping.Load() && (entry[0] == 'E' || loggedByFlotilla())) {
+	if len(entry) > 0 && (entry[0] == 'F' || !stopping.Load() && (entry[0] == 'E' && !harmless.Match(entry) || loggedByFlotilla())) {
 		return os.Stderr.Write(entry)
 	}
 	return len(entry), nil
