@@ -63,8 +63,11 @@ func NewFleet(clusters []*v1alpha1.Cluster) *Fleet {
 	return f
 }
 
-// credentialReasons are the reasons of a Ready condition that blame the hub's credential.
-var credentialReasons = []string{"Unauthorized", "Forbidden", "BadCredential"}
+// credentialReasons are the reasons of a Ready condition that blame the hub's credential, or its address for the member.
+var credentialReasons = []string{
+	v1alpha1.ReasonCredentialRefused, v1alpha1.ReasonCredentialMissing, v1alpha1.ReasonCredentialInvalid,
+	v1alpha1.ReasonUntrusted, v1alpha1.ReasonWrongIdentity, v1alpha1.ReasonDuplicate,
+}
 
 // outageGrace is the least time that members get to come back after most of them were lost together.
 const outageGrace = 5 * time.Minute
