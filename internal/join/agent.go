@@ -47,7 +47,7 @@ func (j *joining) throughAgent(ctx context.Context) (*v1alpha1.Cluster, error) {
 	// No role is bound to this account: the tunnel's route alone knows it.
 	account := &corev1.ServiceAccount{ObjectMeta: systemMeta(tunnel.AgentAccount(joined.UID))}
 	err = j.put(ctx, j.hub, account, func() {
-		account.OwnerReferences = []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Cluster", Name: joined.Name, UID: joined.UID}}
+		account.OwnerReferences = []metav1.OwnerReference{api.OwnedBy(joined)}
 	})
 	if err != nil {
 		return nil, fmt.Errorf("on the hub: %w", err)

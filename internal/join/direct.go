@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/api"
 	"github.com/flotilla-k8s/flotilla/internal/member"
 )
 
@@ -83,12 +84,12 @@ func (j *joining) fillSecret(secret *corev1.Secret, r route, token string) {
 	if j.TokenLifetime > 0 && !j.StoreOwnToken {
 		secret.Annotations[member.AnnotationTokenLifetime] = j.TokenLifetime.String()
 	}
-	secret.Data = map[string][]byte{member.KeyToken: []byte(token)}
+	secret.Data = map[string][]byte{api.KeyToken: []byte(token)}
 	if len(r.ca) > 0 {
-		secret.Data[member.KeyCA] = r.ca
+		secret.Data[api.KeyCA] = r.ca
 	}
 	if r.proxyAuth != "" {
-		secret.Data[member.KeyProxyAuth] = []byte(r.proxyAuth)
+		secret.Data[api.KeyProxyAuth] = []byte(r.proxyAuth)
 	}
 }
 

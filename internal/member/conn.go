@@ -24,6 +24,7 @@ import (
 	"k8s.io/client-go/util/connrotation"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/api"
 	"github.com/flotilla-k8s/flotilla/internal/tunnel"
 )
 
@@ -75,16 +76,13 @@ func endpointOf(cluster *v1alpha1.Cluster, getSecret func(name string) (*corev1.
 		return endpoint{}, failf(v1alpha1.ReasonCredentialInvalid, "the Secret %s/%s %v: run `flotilla join %s` again",
 			v1alpha1.SystemNamespace, spec.SecretRef.Name, err, cluster.Name)
 	}
-	e := endpoint{server: spec.Server, serverName: spec.TLSServerName, ca: string(secret.Data[KeyCA]), token: tokenIn(secret)}
+	e := endpoint{server: spec.Server, serverName: spec.TLSServerName, ca: string(secret.Data[api.KeyCA]), token: tokenIn(secret)}
 	if spec.ProxyURL != "" {
 		proxy, err := url.Parse(spec.ProxyURL)
 		if err != nil {
 			return endpoint{}, failf(v1alpha1.ReasonCredentialInvalid, "spec.proxyURL is not a URL")
 		}
-		if user, password, ok := strings.Cut(strings.TrimSpace(string(secret.Data[KeyProxyAuth])), ":"); ok {
-			proxy.User = url.UserPassword(user, password)
-		}
-		e.proxy = proxy.String()
+		e.proxy = api.WithProxyAuth(*proxy, string(secret.Data[api.KeyProxyAuth])).String()
 	}
 	return e, nil
 }
@@ -132,7 +130,7 @@ func (e endpoint) open(name string, hub *rest.Config) (*Conn, error) {
 func (e endpoint) transport() (*http.Transport, func(), error) {
 	tlsConfig, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAData: []byte(e.ca), ServerName: e.serverName}})
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s in the Secret: %w", KeyCA, err)
+		return nil, nil, fmt.Errorf("%s in the Secret: %w", api.KeyCA, err)
 	}
 	proxy := utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
 	if e.proxy != "" {

@@ -13,40 +13,33 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/flotilla-k8s/flotilla/internal/api"
 )
 
-// Keys of the Secret that holds a credential: the hub's for a member, or an agent's for the hub.
-const (
-	KeyToken = "token"
-	// KeyCA may be absent, for a server that the system's roots vouch for.
-	KeyCA = "ca.crt"
-	// KeyProxyAuth is user:password for the proxy, which a Cluster would show to all who can read it.
-	KeyProxyAuth = "proxy-auth"
-)
-
-// AnnotationTokenLifetime, on such a Secret, has the hub renew the token, asking for this lifetime.
+// AnnotationTokenLifetime, on a credential's Secret, has the hub renew the token, asking for this lifetime.
 const AnnotationTokenLifetime = "flotilla.dev/token-lifetime"
 
 // AgentName names the agent's Secret and Deployment in a member.
 func AgentName(federation string) string { return "flotilla-agent-" + federation }
 
 func tokenIn(secret *corev1.Secret) string {
-	return strings.TrimSpace(string(secret.Data[KeyToken]))
+	return strings.TrimSpace(string(secret.Data[api.KeyToken]))
 }
 
 // checkSecret refuses whatever would have the hub run a program or read one of its own files.
 func checkSecret(secret *corev1.Secret) error {
 	for _, key := range []string{"kubeconfig", "exec", "tokenFile"} {
 		if _, found := secret.Data[key]; found {
-			return fmt.Errorf("holds the key %q, and the hub takes only %q and %q", key, KeyToken, KeyCA)
+			return fmt.Errorf("holds the key %q, and the hub takes only %q and %q", key, api.KeyToken, api.KeyCA)
 		}
 	}
 	token := tokenIn(secret)
 	if token == "" {
-		return fmt.Errorf("has no key %q", KeyToken)
+		return fmt.Errorf("has no key %q", api.KeyToken)
 	}
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || r == '{' }) {
-		return fmt.Errorf("holds something other than a bearer token under %q", KeyToken)
+		return fmt.Errorf("holds something other than a bearer token under %q", api.KeyToken)
 	}
 	return nil
 }
@@ -113,7 +106,7 @@ func (r renewal) renew(ctx context.Context) error {
 		return err
 	}
 	renewed := r.secret.DeepCopy()
-	renewed.Data[KeyToken] = []byte(issued.Token)
+	renewed.Data[api.KeyToken] = []byte(issued.Token)
 	_, err = r.holder.CoreV1().Secrets(renewed.Namespace).Update(ctx, renewed, metav1.UpdateOptions{FieldManager: fieldManager})
 	return err
 }

@@ -112,7 +112,7 @@ func onChange(notify func(name string), matters func(old, now metav1.Object) boo
 func keepCredentials(object any) (any, error) {
 	if secret, ok := object.(*corev1.Secret); ok {
 		secret.ManagedFields = nil
-		if _, found := secret.Data[KeyToken]; !found {
+		if _, found := secret.Data[api.KeyToken]; !found {
 			for key := range secret.Data {
 				secret.Data[key] = nil
 			}

@@ -5,6 +5,15 @@
 package tunnel
 
 import (
+	"io"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/yamux"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
@@ -30,4 +39,40 @@ func AgentAccount(cluster types.UID) string {
 // AgentUser is that account's user name.
 func AgentUser(cluster types.UID) string {
 	return serviceaccount.MakeUsername(v1alpha1.SystemNamespace, AgentAccount(cluster))
+}
+
+const (
+	// protocol is the Upgrade header's value. Another framing would need another name.
+	protocol = "flotilla-tunnel.v1"
+	// headerMemberID carries the UID of the kube-system namespace of the agent's own cluster.
+	headerMemberID = "Flotilla-Member-Id"
+	// agentsPath, with a Cluster's name, is what an agent dials.
+	agentsPath = api.RoutePrefix + "agents/"
+)
+
+func sessionConfig() *yamux.Config {
+	config := yamux.DefaultConfig()
+	// Pings also hold a NAT's mapping open. One that is unanswered for 10 s ends the session.
+	config.KeepAliveInterval = 5 * time.Second
+	config.StreamCloseTimeout = 15 * time.Second
+	config.MaxStreamWindowSize = 1 << 20
+	config.LogOutput = io.Discard
+	return config
+}
+
+// relay passes a request on to target, streaming the answer, under transport's credential and never the caller's.
+func relay(target *url.URL, transport http.RoundTripper, failed func(http.ResponseWriter, *http.Request, error)) http.Handler {
+	return &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(target)
+			for name := range r.Out.Header {
+				if name == "Authorization" || strings.HasPrefix(name, "Impersonate-") {
+					r.Out.Header.Del(name)
+				}
+			}
+		},
+		Transport:    transport,
+		ErrorHandler: failed,
+		ErrorLog:     log.New(io.Discard, "", 0),
+	}
 }
