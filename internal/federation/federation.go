@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-k8s/flotilla/internal/settings"
+	"github.com/flotilla-k8s/flotilla/internal/tunnel"
 )
 
 // Options are what the controllers and the routes need from the process that hosts them.
@@ -28,6 +29,7 @@ func RunControllers(ctx context.Context, _ Options) error {
 }
 
 // Routes serves api.RoutePrefix. Requests arrive authenticated, and each route authorizes its own.
-func Routes(_ context.Context, _ Options, _ authorizer.Authorizer) (http.Handler, error) {
-	return http.NewServeMux(), nil
+func Routes(ctx context.Context, o Options, _ authorizer.Authorizer) (http.Handler, error) {
+	mux := http.NewServeMux()
+	return mux, tunnel.AddRoutes(ctx, mux, o.Hub)
 }
