@@ -38,6 +38,7 @@ func (s *APIServer) addAdmission(config *app.Config) error {
 		cargo.NewOwnObjects(),
 		cargo.NewDefaultPriority(informers),
 		cargo.NewAddressRanges(client, informers),
+		cargo.NewBlanks(),
 		s.conversions,
 		limits,
 		generic.AdmissionControl,
