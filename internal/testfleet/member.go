@@ -48,7 +48,7 @@ func (r *run) startSandbox(n int) (*machine, error) {
 	data := filepath.Join(dir, "data")
 	kubeconfig := filepath.Join(data, "admin.kubeconfig")
 	s := r.newServer(dir, name, r.binary, "sandbox", "member", name, "--data-dir="+data, fmt.Sprint("--number=", n))
-	s.ready = child.Serves(kubeconfig, "/readyz")
+	s.ready = child.MemberServes(kubeconfig)
 	if err := s.start(); err != nil {
 		return nil, err
 	}

@@ -63,7 +63,7 @@ func startRun() (*run, error) {
 		fmt.Fprintln(os.Stderr, "keeping", dir)
 		scratch = ""
 	}
-	group, err := child.NewGroup(binary, scratch)
+	group, err := child.NewGroup(binary, scratch, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -74,7 +74,7 @@ func stockStarter(t testing.TB, n int, release Release, args []string) func() (*
 			fmt.Sprintf("--service-cluster-ip-range=10.%d.0.0/16", 100+n), "--egress-selector-config-file=" + path("egress.yaml"),
 			"--shutdown-send-retry-after",
 		}, args...)...)
-		api.ready = child.Serves(kubeconfig, "/readyz")
+		api.ready = child.MemberServes(kubeconfig)
 		controllers := r.newServer(dir, name+"-controllers", manager,
 			"--kubeconfig="+kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500",
 			"--flex-volume-plugin-dir="+path("plugins"),

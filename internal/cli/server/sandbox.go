@@ -1,6 +1,8 @@
 package server
 
 import (
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"github.com/flotilla-k8s/flotilla/internal/cli"
@@ -35,12 +37,14 @@ func sandboxMember() *cobra.Command {
 
 func sandboxReaper() *cobra.Command {
 	var scratch string
+	var grace time.Duration
 	cmd := &cobra.Command{
 		Use:   "reaper",
 		Short: "Kill the processes named on standard input, once it closes",
 		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return child.Reap(cmd.InOrStdin(), scratch) },
+		RunE:  func(cmd *cobra.Command, _ []string) error { return child.Reap(cmd.InOrStdin(), scratch, grace) },
 	}
 	cmd.Flags().StringVar(&scratch, "remove", "", "a directory to remove afterwards")
+	cmd.Flags().DurationVar(&grace, "grace", 0, "how long a process may take to end on SIGTERM")
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"strconv"
@@ -22,9 +23,10 @@ type Group struct {
 	pipe   io.WriteCloser
 }
 
-// NewGroup starts a reaper from the flotilla binary. If scratch is not empty, that directory is removed last.
-func NewGroup(binary, scratch string) (*Group, error) {
-	reaper := exec.Command(binary, "sandbox", "reaper", "--remove="+scratch)
+// NewGroup starts a reaper from the flotilla binary. It gives processes grace to end on SIGTERM before
+// it kills them. If scratch is not empty, that directory is removed last.
+func NewGroup(binary, scratch string, grace time.Duration) (*Group, error) {
+	reaper := exec.Command(binary, "sandbox", "reaper", "--remove="+scratch, "--grace="+grace.String())
 	reaper.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	pipe, err := reaper.StdinPipe()
 	if err != nil {
@@ -68,13 +70,13 @@ func (g *Group) StartLogged(log, program string, args ...string) (*Process, erro
 	return g.Start(cmd)
 }
 
-// Close kills what still runs and removes the scratch directory.
+// Close ends what still runs and removes the scratch directory.
 func (g *Group) Close() error {
 	return errors.Join(g.pipe.Close(), g.reaper.Wait())
 }
 
 // Reap is the reaper. Each line of pids is a process that has started or, negated, one that has ended.
-func Reap(pids io.Reader, scratch string) error {
+func Reap(pids io.Reader, scratch string, grace time.Duration) error {
 	running := map[int]bool{}
 	for lines := bufio.NewScanner(pids); lines.Scan(); {
 		// To kill(2), the groups 0 and 1 mean "mine" and "all".
@@ -84,15 +86,18 @@ func Reap(pids io.Reader, scratch string) error {
 			delete(running, -pid)
 		}
 	}
-	for pid := range running {
-		_ = syscall.Kill(-pid, syscall.SIGKILL)
-	}
-	// The wait is bounded because a zombie that nobody collects looks alive.
-	deadline := time.Now().Add(2 * time.Second)
-	for pid := range running {
-		for syscall.Kill(pid, 0) == nil && time.Now().Before(deadline) {
-			time.Sleep(10 * time.Millisecond)
-		}
-	}
+	signalAll(running, syscall.SIGTERM, grace)
+	// Even this wait is bounded, because a zombie that nobody collects looks alive.
+	signalAll(running, syscall.SIGKILL, 2*time.Second)
 	return os.RemoveAll(scratch)
+}
+
+// signalAll signals each process group, and forgets those that end within the limit.
+func signalAll(running map[int]bool, signal syscall.Signal, limit time.Duration) {
+	for pid := range running {
+		_ = syscall.Kill(-pid, signal)
+	}
+	for deadline := time.Now().Add(limit); len(running) > 0 && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		maps.DeleteFunc(running, func(pid int, _ bool) bool { return syscall.Kill(-pid, 0) != nil })
+	}
 }

@@ -74,6 +74,11 @@ func HubServes(kubeconfig string) func(context.Context) error {
 	return Serves(kubeconfig, "/readyz", "/apis/flotilla.dev/v1alpha1/clusters", "/api/v1/namespaces/flotilla-system")
 }
 
+// MemberServes is Serves for a member.
+func MemberServes(kubeconfig string) func(context.Context) error {
+	return Serves(kubeconfig, "/readyz")
+}
+
 // MemberName returns the name of the nth local member, counting from 1.
 func MemberName(n int) string {
 	if named := []string{"eu", "us", "asia"}; n <= len(named) {

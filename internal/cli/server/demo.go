@@ -1,0 +1,45 @@
+package server
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flotilla-k8s/flotilla/internal/cli"
+	"github.com/flotilla-k8s/flotilla/internal/sandbox"
+	"github.com/flotilla-k8s/flotilla/internal/sandbox/demo"
+)
+
+func init() { cli.Register(newDemo) }
+
+func newDemo(*cli.Globals) *cobra.Command {
+	var options demo.Options
+	cmd := &cobra.Command{
+		Use:     "demo",
+		GroupID: cli.GroupSetup,
+		Short:   "Run a hub and simulated members on this machine, with an example",
+		Long: `Run a hub and the members eu, us and asia on this machine, with an example placed in them.
+
+Each member is a real Kubernetes API server with a simulated node, so no container
+runs. The demo listens on loopback only, and leaves your own kubeconfig alone.`,
+		Example: "  flotilla demo\n  flotilla demo --members 5 --dir ./demo",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if options.Members < 1 || options.Members > sandbox.MaxMembers {
+				return fmt.Errorf("--members must be from 1 to %d", sandbox.MaxMembers)
+			}
+			if !cmd.Flags().Changed("members") {
+				options.Members = 0
+			}
+			options.Out = cmd.OutOrStdout()
+			return demo.Run(cmd.Context(), options)
+		},
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&options.Members, "members", demo.DefaultMembers, "how many members to run; a rerun in --dir keeps its number")
+	flags.StringVar(&options.Dir, "dir", "", "keep the kubeconfigs and the state here, for a later run (default: a temporary directory)")
+	flags.BoolVar(&options.Exit, "exit", false, "stop once the example is ready")
+	flags.DurationVar(&options.Timeout, "timeout", 5*time.Minute, "how long to wait until the example is ready")
+	return cmd
+}
