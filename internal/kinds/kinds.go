@@ -28,6 +28,7 @@ type Kind struct {
 	role               role
 	podSpecPath        []string
 	statusReplicasPath []string
+	strategyField      string
 	// observe fills in o, which starts out Healthy.
 	observe func(k Kind, obj map[string]any, o *Observation)
 	rollup  func(k Kind, hub *unstructured.Unstructured, f Fleet) map[string]any
@@ -59,10 +60,11 @@ var builtin = map[schema.GroupKind]Kind{
 		ReplicasPath: specReplicas, podSpecPath: templateSpec, observe: observeReplicaSet, rollup: typed(rollupReplicaSet),
 	},
 	{Group: "apps", Kind: "Deployment"}: {
-		ReplicasPath: specReplicas, podSpecPath: templateSpec, observe: observeDeployment, rollup: typed(rollupDeployment),
+		strategyField: "strategy",
+		ReplicasPath:  specReplicas, podSpecPath: templateSpec, observe: observeDeployment, rollup: typed(rollupDeployment),
 	},
 	{Group: "apps", Kind: "StatefulSet"}: {
-		Precious:     true,
+		Precious: true, strategyField: "updateStrategy",
 		ReplicasPath: specReplicas, podSpecPath: templateSpec, observe: observeStatefulSet, rollup: typed(rollupStatefulSet),
 	},
 	{Group: "apps", Kind: "DaemonSet"}: {podSpecPath: templateSpec, observe: observeDaemonSet, rollup: typed(rollupDaemonSet)},

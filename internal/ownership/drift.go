@@ -6,35 +6,66 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
+
+// Applied returns Flotilla's entry, for Covers, or "" if there is none.
+//
+// It leaves out a schemaless map of which another manager has taken every field,
+// since in the entry alone that looks like a map that is owned whole.
+func Applied(entries []metav1.ManagedFieldsEntry) string {
+	i := slices.IndexFunc(entries, ours)
+	if i < 0 || entries[i].FieldsV1 == nil {
+		return ""
+	}
+	applied := entries[i].FieldsV1.GetRawString()
+	others := Of(entries, func(e metav1.ManagedFieldsEntry) bool { return theirs(e) && e.Subresource == "" })
+	if !others.Owned() {
+		return applied
+	}
+	mine, hollow := Of(entries, ours).below, fieldpath.NewSet()
+	if mine == nil {
+		return applied
+	}
+	mine.Leaves().Iterate(func(path fieldpath.Path) {
+		at := others
+		for _, element := range path {
+			at = at.child(element)
+		}
+		if at.below != nil && path[len(path)-1].FieldName != nil {
+			hollow.Insert(path.Copy())
+		}
+	})
+	if hollow.Empty() {
+		return applied
+	}
+	raw, err := mine.Difference(hollow).ToJSON()
+	if err != nil {
+		return applied
+	}
+	return string(raw)
+}
 
 // Covers reports whether fieldsV1, our Apply entry, still owns every rendered field.
 // Whoever changes or removes a field takes it from its owners, so false means drift.
 func Covers(fieldsV1 []byte, rendered map[string]any) bool {
 	set, err := parse(fieldsV1)
-	return err == nil && coversObject(Fields{below: set}, Fields{}, rendered)
-}
-
-// Intact is Covers for a caller that has all of a copy's entries. They reveal one more kind of drift:
-// a schemaless map of which every field was taken, which in our entry alone looks like a map owned whole.
-func Intact(entries []metav1.ManagedFieldsEntry, rendered map[string]any) bool {
-	others := Of(entries, func(e metav1.ManagedFieldsEntry) bool { return theirs(e) && e.Subresource != "status" })
-	return coversObject(Of(entries, ours), others, rendered)
-}
-
-func coversObject(mine, others Fields, rendered map[string]any) bool {
+	if err != nil {
+		return false
+	}
+	mine := Fields{below: set}
 	for name, v := range rendered {
 		switch name {
 		case "apiVersion", "kind", "status":
 		case "metadata":
 			metadata, _ := v.(map[string]any)
 			for _, part := range []string{"labels", "annotations", "finalizers"} {
-				if !covers(mine.Field(name, part), others.Field(name, part), part, metadata[part]) {
+				if !covers(mine.Field(name, part), part, metadata[part]) {
 					return false
 				}
 			}
 		default:
-			if !covers(mine.Field(name), others.Field(name), name, v) {
+			if !covers(mine.Field(name), name, v) {
 				return false
 			}
 		}
@@ -42,8 +73,8 @@ func coversObject(mine, others Fields, rendered map[string]any) bool {
 	return true
 }
 
-func covers(mine, others Fields, name string, rendered any) bool {
-	if mine.self && mine.below == nil && others.below == nil {
+func covers(mine Fields, name string, rendered any) bool {
+	if mine.self && mine.below == nil {
 		return true
 	}
 	switch rendered := rendered.(type) {
@@ -52,20 +83,17 @@ func covers(mine, others Fields, name string, rendered any) bool {
 	case map[string]any:
 		if len(rendered) == 0 {
 			// An empty selector selects everything, which is worth defending.
-			return mine.Owned() || name != "selector" && !strings.HasSuffix(name, "Selector")
+			return mine.Owned() || name != "podSelector" && name != "namespaceSelector"
 		}
 		for field, v := range rendered {
-			if !covers(mine.Field(field), others.Field(field), field, v) {
+			if !covers(mine.Field(field), field, v) {
 				return false
 			}
 		}
 		return true
 	case []any:
-		if mine.self && mine.below == nil {
-			return true
-		}
 		for _, item := range rendered {
-			if own := mine.Item(item); !own.Owned() || !covers(own, others.Item(item), "", item) {
+			if own := mine.Item(item); !own.Owned() || !covers(own, "", item) {
 				return false
 			}
 		}

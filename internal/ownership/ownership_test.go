@@ -50,20 +50,17 @@ func TestCovers(t *testing.T) {
 			if got := ownership.Covers([]byte(c.fields), object(t, c.rendered)); got != c.want {
 				t.Errorf("Covers = %v", got)
 			}
-			if got := ownership.Intact([]metav1.ManagedFieldsEntry{ours(c.fields)}, object(t, c.rendered)); got != c.want {
-				t.Errorf("Intact = %v", got)
-			}
 		})
 	}
 }
 
-func TestIntactSeesASchemalessMapTakenWhole(t *testing.T) {
+func TestAppliedShowsASchemalessMapTakenWhole(t *testing.T) {
 	rendered := object(t, `{spec: {size: 1}}`)
 	thief := entry("kubectl-edit", "Update", `{"f:spec":{"f:size":{}}}`)
-	if ownership.Intact([]metav1.ManagedFieldsEntry{ours(`{"f:spec":{}}`), thief}, rendered) {
+	if ownership.Covers([]byte(ownership.Applied([]metav1.ManagedFieldsEntry{ours(`{"f:spec":{}}`), thief})), rendered) {
 		t.Error("the drift went unseen")
 	}
-	if !ownership.Intact([]metav1.ManagedFieldsEntry{ours(`{"f:spec":{".":{},"f:size":{}}}`), thief}, rendered) {
+	if !ownership.Covers([]byte(ownership.Applied([]metav1.ManagedFieldsEntry{ours(`{"f:spec":{".":{},"f:size":{}}}`), thief})), rendered) {
 		t.Error("a shared field counts as drift")
 	}
 }
