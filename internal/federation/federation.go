@@ -5,10 +5,13 @@ import (
 	"context"
 	"net/http"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/client-go/rest"
 
+	"github.com/flotilla-k8s/flotilla/internal/inventory"
+	"github.com/flotilla-k8s/flotilla/internal/member"
 	"github.com/flotilla-k8s/flotilla/internal/settings"
 	"github.com/flotilla-k8s/flotilla/internal/tunnel"
 )
@@ -23,9 +26,11 @@ type Options struct {
 }
 
 // RunControllers runs Flotilla's controllers until ctx ends. The CRDs must be established.
-func RunControllers(ctx context.Context, _ Options) error {
-	<-ctx.Done()
-	return nil
+func RunControllers(ctx context.Context, o Options) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return inventory.Run(ctx, o.Hub, o.Settings) })
+	group.Go(func() error { return member.Monitor(ctx, o.Hub, o.Settings, func(string, *member.Conn) {}) })
+	return group.Wait()
 }
 
 // Routes serves api.RoutePrefix. Requests arrive authenticated, and each route authorizes its own.

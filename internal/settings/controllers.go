@@ -17,6 +17,9 @@ import (
 // ServiceDNS is the name in --controllers of the publisher of Services' DNS names.
 const ServiceDNS = "service-dns"
 
+// ClusterInventory is the name in --controllers of the publisher of ClusterProfiles.
+const ClusterInventory = "cluster-inventory"
+
 // controllers is the value of --controllers. Repeats of the flag accumulate.
 type controllers map[string]bool
 
@@ -73,7 +76,7 @@ type builtinNames struct {
 }
 
 var builtins = sync.OnceValue(func() builtinNames {
-	known := builtinNames{keys: map[string]string{ServiceDNS: ServiceDNS}, groups: map[string]bool{}}
+	known := builtinNames{keys: map[string]string{ServiceDNS: ServiceDNS, ClusterInventory: ClusterInventory}, groups: map[string]bool{}}
 	add := func(plural, group string) {
 		known.keys[plural] = plural
 		if group != "" {

@@ -211,7 +211,7 @@ func (s *server) newest(cluster types.UID) (t *tunnel, seen bool) {
 func (s *server) use(w http.ResponseWriter, r *http.Request) {
 	// A tunnel carries every right in the member, so no role on the hub opens it.
 	who := userOf(r)
-	if who != api.ControllerUser && who != user.APIServerUser && who != peerUser {
+	if who != api.ControllerUser && who != peerUser {
 		api.WriteError(w, api.Errorf(http.StatusForbidden, metav1.StatusReasonForbidden, "only the hub's controllers may use a tunnel, not %s", who))
 		return
 	}
