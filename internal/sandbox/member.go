@@ -119,6 +119,7 @@ func (m Member) serve(ctx context.Context, listener net.Listener, keys pki.Files
 			return err
 		}
 		debug.SetGCPercent(usualGC)
+		debug.FreeOSMemory()
 		return pki.WriteKubeconfig(m.path("admin.kubeconfig"), kubeconfig)
 	})
 	return group.Wait()

@@ -3,10 +3,10 @@ package testfleet
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -52,28 +52,22 @@ func stockStarter(t testing.TB, n int, release Release, args []string) func() (*
 		if err != nil {
 			return nil, err
 		}
-		_, port, _ := net.SplitHostPort(address)
 		files, kubeconfig := pki.Files{"egress.yaml": fmt.Appendf(nil, noEgress, path("none"))}, path("admin.kubeconfig")
 		err = errors.Join(files.EnsureHub(pki.Hub{}), files.WriteDir(dir),
 			pki.WriteKubeconfig(kubeconfig, pki.Kubeconfig(name, "https://"+address, files.Pair(pki.CA).Cert, files.Pair(pki.Admin))))
 		if err != nil {
 			return nil, err
 		}
-		etcd, err := stockEtcd()
+		common, err := apiServerFlags(dir, address)
 		if err != nil {
 			return nil, err
 		}
 
-		api := r.newServer(dir, name, apiServer, append([]string{
-			"--etcd-servers=" + etcd, "--etcd-prefix=/" + filepath.Base(dir), "--etcd-compaction-interval=0",
-			"--bind-address=127.0.0.1", "--secure-port=" + port, "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
-			"--tls-cert-file=" + path(pki.Serving+".crt"), "--tls-private-key-file=" + path(pki.Serving+".key"),
-			"--client-ca-file=" + path(pki.CA+".crt"), "--authorization-mode=RBAC", "--allow-privileged",
+		api := r.newServer(dir, name, apiServer, slices.Concat(common, []string{
+			"--endpoint-reconciler-type=none", "--authorization-mode=RBAC", "--allow-privileged", "--shutdown-send-retry-after",
 			"--service-account-issuer=https://" + name + ".invalid",
-			"--service-account-key-file=" + path(pki.SigningKey), "--service-account-signing-key-file=" + path(pki.SigningKey),
 			fmt.Sprintf("--service-cluster-ip-range=10.%d.0.0/16", 100+n), "--egress-selector-config-file=" + path("egress.yaml"),
-			"--shutdown-send-retry-after",
-		}, args...)...)
+		}, args)...)
 		api.ready = child.MemberServes(kubeconfig)
 		controllers := r.newServer(dir, name+"-controllers", manager,
 			"--kubeconfig="+kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500",
