@@ -4,6 +4,8 @@ package app
 import (
 	"context"
 
+	_ "golang.org/x/crypto/x509roots/fallback" // the image has no certificate authorities of its own
+
 	"github.com/flotilla-k8s/flotilla/internal/cli"
 	_ "github.com/flotilla-k8s/flotilla/internal/cli/server" // adds the commands that run a hub
 )

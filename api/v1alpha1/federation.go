@@ -174,6 +174,8 @@ type APIServer struct {
 	Hostnames []string `json:"hostnames,omitempty"`
 	// Service says how clients reach the server.
 	Service APIServerService `json:"service,omitzero"`
+	// AdminToken adds to the administrator's kubeconfig a bearer token that never expires.
+	AdminToken bool `json:"adminToken,omitempty"`
 }
 
 // APIServerService says how clients reach the hub's API server.

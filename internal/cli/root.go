@@ -77,6 +77,7 @@ func newRoot() *cobra.Command {
 		&cobra.Group{ID: GroupComponents, Title: "What the pods run:"},
 	)
 	globals := newGlobals(root.PersistentFlags())
+	addOptions(root)
 	for _, build := range commands {
 		root.AddCommand(build(globals))
 	}

@@ -99,12 +99,12 @@ func Flags(layers ...v1alpha1.Args) []string {
 func Check(flags *pflag.FlagSet, line []string) error {
 	var problems []error
 	for _, arg := range line {
-		name, value, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
-		if err := CheckName(flags, name); err != nil {
-			problems = append(problems, err)
-		} else if err := flags.Set(name, value); err != nil {
-			problems = append(problems, err)
+		name, value, hasValue := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
+		err := CheckName(flags, name)
+		if err == nil && hasValue {
+			err = flags.Set(name, value)
 		}
+		problems = append(problems, err)
 	}
 	return errors.Join(problems...)
 }

@@ -5,6 +5,7 @@ package config
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	kjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
@@ -63,25 +65,30 @@ func Parse(text []byte) (*v1alpha1.Federation, error) {
 	if len(documents) != 1 {
 		return nil, fmt.Errorf("found %d documents; a config is exactly one Federation", len(documents))
 	}
-	federation := &v1alpha1.Federation{}
-	unknown, err := kjson.UnmarshalStrict(documents[0], federation)
-	if err != nil {
-		return nil, errors.New(strings.NewReplacer("json: ", "", "Go struct field ", "", "Go value of type v1alpha1.", "a ", "Component.", "").Replace(err.Error()))
+	var kind metav1.TypeMeta
+	if err := json.Unmarshal(documents[0], &kind); err != nil || kind.GroupVersionKind() != v1alpha1.GroupVersion.WithKind("Federation") {
+		return nil, fmt.Errorf("found apiVersion %q and kind %q; a config has apiVersion %s and kind Federation", kind.APIVersion, kind.Kind, v1alpha1.GroupVersion)
 	}
-	if want := v1alpha1.GroupVersion.WithKind("Federation"); federation.GroupVersionKind() != want {
-		return nil, fmt.Errorf("found apiVersion %q and kind %q; a config has apiVersion %s and kind %s",
-			federation.APIVersion, federation.Kind, want.GroupVersion(), want.Kind)
+	federation := &v1alpha1.Federation{}
+	if err := DecodeStrict(documents[0], federation); err != nil {
+		return nil, err
+	}
+	return federation, Validate(federation)
+}
+
+// DecodeStrict decodes JSON, and reports each unknown field with the nearest known one.
+func DecodeStrict(document []byte, into any) error {
+	unknown, err := kjson.UnmarshalStrict(document, into)
+	if err != nil {
+		return errors.New(strings.NewReplacer("json: ", "", "Go struct field ", "", "Component.", "").Replace(err.Error()))
 	}
 	for i, err := range unknown {
 		var field kjson.FieldError
 		if errors.As(err, &field) {
-			unknown[i] = unknownField(field.FieldPath())
+			unknown[i] = unknownField(reflect.TypeOf(into), field.FieldPath())
 		}
 	}
-	if len(unknown) > 0 {
-		return nil, errors.Join(unknown...)
-	}
-	return federation, Validate(federation)
+	return errors.Join(unknown...)
 }
 
 // splitDocuments returns each document of a YAML stream that is not empty, as JSON.
@@ -107,8 +114,8 @@ func splitDocuments(text []byte) ([][]byte, error) {
 }
 
 // unknownField names the field nearest to the last step of a path such as spec.addons[0].nmae.
-func unknownField(path string) error {
-	fields := jsonFields(reflect.TypeFor[v1alpha1.Federation]())
+func unknownField(root reflect.Type, path string) error {
+	fields := jsonFields(root)
 	for step := range strings.SplitSeq(path, ".") {
 		name, _, _ := strings.Cut(step, "[")
 		next, ok := fields[name]

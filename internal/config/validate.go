@@ -156,7 +156,7 @@ func CheckServe(federation *v1alpha1.Federation) error {
 		"imagePullSecrets": len(spec.ImagePullSecrets), "nodeSelector": len(spec.NodeSelector), "tolerations": len(spec.Tolerations),
 		"dns.providerConfigSecret": spec.DNS.ProviderConfigSecret, "apiServer.service": spec.APIServer.Service,
 		"etcd.storage": spec.Etcd.Storage, "etcd.external.secret": spec.Etcd.External.Secret,
-		"podSecurity": spec.PodSecurity, "addons": len(spec.Addons),
+		"podSecurity": spec.PodSecurity, "addons": len(spec.Addons), "apiServer.adminToken": spec.APIServer.AdminToken,
 	}
 	for name, c := range map[string]v1alpha1.Component{"apiServer": spec.APIServer.Component, "controllerManager": spec.ControllerManager, "etcd": spec.Etcd.Component} {
 		fields[name+".replicas"] = ptr.Deref(c.Replicas, 1) != 1

@@ -82,6 +82,10 @@ spec:
               apiServer:
                 description: APIServer configures the hub's API server.
                 properties:
+                  adminToken:
+                    description: AdminToken adds to the administrator's kubeconfig
+                      a bearer token that never expires.
+                    type: boolean
                   args:
                     description: |-
                       Args maps a flag's name to a string, to a list that repeats the flag, or

@@ -52,6 +52,7 @@ func init() {
 
 // registerComponent adds a command that parses its own flags, some of which share a name with kubectl's.
 func registerComponent(name, short string, flags func() *pflag.FlagSet, run func(context.Context, []string) error) {
+	cli.ComponentFlags[name] = flags
 	cli.Register(func(*cli.Globals) *cobra.Command {
 		cmd := &cobra.Command{
 			Use:                name,

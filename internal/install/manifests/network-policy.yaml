@@ -1,0 +1,28 @@
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: ${name}-etcd
+  namespace: ${namespace}
+  labels:
+    app.kubernetes.io/name: flotilla
+    app.kubernetes.io/component: etcd
+spec:
+  podSelector:
+    matchLabels:
+      flotilla.dev/hub: ${name}
+      app.kubernetes.io/component: etcd
+  policyTypes: [Ingress]
+  ingress:
+  - ports: [{port: client}]
+    from:
+    - podSelector:
+        matchLabels:
+          flotilla.dev/hub: ${name}
+          app.kubernetes.io/component: apiserver
+  - ports: [{port: peer}]
+    from:
+    - podSelector:
+        matchLabels:
+          flotilla.dev/hub: ${name}
+          app.kubernetes.io/component: etcd
+  - ports: [{port: health}]
