@@ -111,15 +111,19 @@ func (d *decider) preference(s *seat) int {
 	return newReady
 }
 
+// pick is a candidate in a counted choice. Its order packs, from the top: its class, which spreading does not
+// override; how many better candidates share its spreadBy value; its preference; and its rank.
+type pick struct {
+	*seat
+	order uint64
+}
+
+const classShift, roundShift, preferenceShift = 60, 44, 40
+
 // choose narrows the candidates to count, keeping what it has where it can.
 func (d *decider) choose() {
 	if d.spec.Count == nil {
 		return
-	}
-	type pick struct {
-		*seat
-		class, round, preference int
-		rank                     uint64
 	}
 	// The key leaves out the object, so that what one placement matches in one namespace lands together.
 	key := hash(d.Subject.Namespace + "/" + d.Placement.Ref())
@@ -127,33 +131,24 @@ func (d *decider) choose() {
 	picks := make([]pick, len(chosen))
 	returning, movable := false, d.movable()
 	for i, s := range chosen {
-		p := pick{seat: s, class: kept, preference: d.preference(s), rank: rank(key, s.hash)}
-		if p.preference >= keptVacating {
-			p.class = p.preference
+		class, preference := kept, d.preference(s)
+		if preference >= keptVacating {
+			class = preference
 		} else if s.holds() && !movable {
-			p.class = keptReturned
+			class = keptReturned
 		}
-		picks[i], returning = p, returning || s.returned
+		picks[i] = pick{s, uint64(class)<<classShift | uint64(preference)<<preferenceShift | rank(key, s.hash)>>(64-preferenceShift)}
+		returning = returning || s.returned
 	}
-	order := func(a, b pick) int {
-		switch {
-		case a.class != b.class:
-			return a.class - b.class
-		case a.round != b.round:
-			return a.round - b.round
-		case a.preference != b.preference:
-			return a.preference - b.preference
-		}
-		return cmp.Compare(a.rank, b.rank)
-	}
+	order := func(a, b pick) int { return cmp.Compare(a.order, b.order) }
 	slices.SortFunc(picks, order)
 	count := strconv.Itoa(int(*d.spec.Count))
 	if label := d.spec.SpreadBy; label != "" {
 		// Each value gets its first cluster before any gets its second. Having no value is not a place to spread to.
-		taken := map[string]int{"": 1}
+		taken := map[string]uint64{"": 1}
 		for i := range picks {
 			value := picks[i].Labels[label]
-			picks[i].round = taken[value]
+			picks[i].order |= taken[value] << roundShift
 			taken[value]++
 		}
 		slices.SortFunc(picks, order)

@@ -66,6 +66,12 @@ func describe(share policy.Share) string {
 func (v *division) weighByRoom() {
 	v.sticky = true
 	room := v.Fleet.room(v.Workload.Requests)
+	if !slices.ContainsFunc(v.members, func(s *seat) bool { return room[s.index] > 0 }) {
+		for _, s := range v.members {
+			v.reached(s, "no cluster reports room, so weights alone decide")
+		}
+		return
+	}
 	for i, s := range v.members {
 		if v.Explain {
 			v.reached(s, fmt.Sprintf("room for %d more", room[s.index]))
@@ -188,6 +194,9 @@ func (v *division) restrict(displaced bool) {
 
 // stick narrows the bounds, so that members only grow when the total grows, and only shrink when it shrinks.
 func (v *division) stick() {
+	if minimums := fill(v.parts, 0); minimums >= v.total {
+		return
+	}
 	held := make([]int64, len(v.parts))
 	var sum, staying int64
 	leaving := func(s *seat) bool { return s.previous != nil && s.previous.Leaving }
