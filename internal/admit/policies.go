@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -77,6 +78,24 @@ func (r *request) checkDistribution(ctx context.Context) error {
 	if differs(r.object.GetAnnotations(), r.old.GetAnnotations(), api.AnnotationApprove) &&
 		!r.can(ctx, "approve", schema.GroupResource{Group: v1alpha1.GroupName, Resource: "clusterdistributions"}, "", "") {
 		return r.forbidden("approving a held change needs the RBAC verb \"approve\" on clusterdistributions.%s; ask an administrator", v1alpha1.GroupName)
+	}
+	return r.checkPromotion(ctx)
+}
+
+// checkPromotion keeps the approvals of an enforced placement's rollout with those who may change that placement.
+func (r *request) checkPromotion(ctx context.Context) error {
+	ref, _ := spec(r.GetObject())["placement"].(string)
+	name, global := strings.CutPrefix(ref, "ClusterPlacement/")
+	if !global || !differs(r.object.GetAnnotations(), r.old.GetAnnotations(), api.AnnotationRolloutRequest) ||
+		!strings.HasPrefix(r.object.GetAnnotations()[api.AnnotationRolloutRequest], "promote") {
+		return nil
+	}
+	var placements v1alpha1.ClusterPlacementList
+	if err := r.listUnlessOwner(ctx, "clusterplacements", &placements); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(placements.Items, func(p v1alpha1.ClusterPlacement) bool { return p.Name == name && p.Spec.Enforce }) {
+		return r.forbidden("the enforced %s asks for this approval, so giving it needs the right to update clusterplacements; ask an administrator", ref)
 	}
 	return nil
 }

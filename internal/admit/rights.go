@@ -87,7 +87,7 @@ func (r *request) listUnlessOwner(ctx context.Context, plural string, into any) 
 	}
 	list, err := r.Dynamic.Resource(resource).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return r.forbidden("cannot check the new labels against %s; try again: %w", plural, err)
+		return r.forbidden("cannot check this against the %s; try again: %w", plural, err)
 	}
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(list.UnstructuredContent(), into)
 }

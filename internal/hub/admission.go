@@ -3,10 +3,12 @@ package hub
 import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	kubeoptions "k8s.io/kubernetes/pkg/kubeapiserver/options"
 
+	"github.com/flotilla-k8s/flotilla/internal/admit"
 	"github.com/flotilla-k8s/flotilla/internal/hub/cargo"
 	"github.com/flotilla-k8s/flotilla/internal/hub/embedded"
 )
@@ -34,6 +36,10 @@ func (s *APIServer) addAdmission(config *app.Config) error {
 	if err != nil {
 		return err
 	}
+	dynamicClient, err := dynamic.NewForConfig(s.controller)
+	if err != nil {
+		return err
+	}
 	chain := admission.NewChainHandler(
 		cargo.NewOwnObjects(),
 		cargo.NewDefaultPriority(informers),
@@ -41,6 +47,7 @@ func (s *APIServer) addAdmission(config *app.Config) error {
 		cargo.NewBlanks(),
 		s.conversions,
 		limits,
+		admit.New(admit.Deps{Authorizer: generic.Authorization.Authorizer, Client: client, Dynamic: dynamicClient}),
 		generic.AdmissionControl,
 	)
 	for _, server := range embedded.GenericConfigs(config) {

@@ -293,6 +293,7 @@ func (v *division) handOver(returning bool) {
 				v.reached(s, fmt.Sprintf("keeps %d until their replacements are ready", kept))
 			}
 		}
+		s.next.Leaving = s.next.Leaving || s.surplus && !s.failed && n > 0
 		replicas[i] = int32(n)
 		s.next.Replicas = &replicas[i]
 		// A failed member that keeps all its replicas has not been failed over, and is still waited for.

@@ -228,6 +228,8 @@ func TestFaultsLoseNoReplicas(t *testing.T) {
 					r.Fatalf("%s became %s without a move", show(before), got)
 				}
 			}
+			// Dropping one cluster can free its place in the count for another, so settling may take two more steps.
+			s.decide()
 			s.decide()
 			if second := show(s.Previous); s.decide() != second {
 				r.Fatalf("%s does not settle: %s, %s", got, second, show(s.Previous))
