@@ -126,6 +126,9 @@ type ReplicaShare struct {
 // Failover moves workloads off a member that stays unready.
 type Failover struct {
 	// After is how long a member must be unready before workloads leave, and ready before they return.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^(([0-9]+[.])?[0-9]+(ms|s|m|h))+$')",message="must be a duration such as 30s, 5m or 1h30m"
 	After metav1.Duration `json:"after"`
 }
 
@@ -147,6 +150,9 @@ type RolloutPolicy struct {
 	// +listMapKey=name
 	Stages []Stage `json:"stages,omitempty"`
 	// Timeout is how long a member may take to become healthy on a new revision. It defaults to 10m.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^(([0-9]+[.])?[0-9]+(ms|s|m|h))+$')",message="must be a duration such as 30s, 5m or 1h30m"
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 	// OnFailure is Halt (the default) or Rollback.
 	OnFailure FailurePolicy `json:"onFailure,omitempty"`
@@ -161,6 +167,9 @@ type Stage struct {
 	// Clusters are the stage's members. Omitted, all that no earlier stage took.
 	Clusters *ClusterSelector `json:"clusters,omitempty"`
 	// Soak is how long the stage's members must stay healthy before the rollout goes on.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^(([0-9]+[.])?[0-9]+(ms|s|m|h))+$')",message="must be a duration such as 30s, 5m or 1h30m"
 	Soak *metav1.Duration `json:"soak,omitempty"`
 	// Approval makes the rollout wait for `flotilla rollout promote` once this stage is healthy and has soaked.
 	Approval bool `json:"approval,omitempty"`

@@ -130,7 +130,11 @@ spec:
                   after:
                     description: After is how long a member must be unready before
                       workloads leave, and ready before they return.
+                    maxLength: 32
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s, 5m or 1h30m
+                      rule: self.matches('^(([0-9]+[.])?[0-9]+(ms|s|m|h))+$')
                 required:
                 - after
                 type: object
@@ -400,7 +404,11 @@ spec:
                         soak:
                           description: Soak is how long the stage's members must stay
                             healthy before the rollout goes on.
+                          maxLength: 32
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 30s, 5m or 1h30m
+                            rule: self.matches('^(([0-9]+[.])?[0-9]+(ms|s|m|h))+$')
                       required:
                       - name
                       type: object
@@ -412,7 +420,11 @@ spec:
                   timeout:
                     description: Timeout is how long a member may take to become healthy
                       on a new revision. It defaults to 10m.
+                    maxLength: 32
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s, 5m or 1h30m
+                      rule: self.matches('^(([0-9]+[.])?[0-9]+(ms|s|m|h))+$')
                 type: object
               spreadBy:
                 description: SpreadBy is a cluster label whose values the choice is
