@@ -33,4 +33,6 @@ const (
 	FleetName = "name"
 	// FleetPaused is "true" while no member may be written to.
 	FleetPaused = "paused"
+	// FleetCertificatesExpire is when the hub's certificates expire, in RFC 3339. The API server writes it.
+	FleetCertificatesExpire = "certificatesExpire"
 )

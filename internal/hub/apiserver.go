@@ -21,6 +21,7 @@ import (
 
 	"github.com/flotilla-k8s/flotilla/internal/api"
 	"github.com/flotilla-k8s/flotilla/internal/federation"
+	"github.com/flotilla-k8s/flotilla/internal/hub/backup"
 	"github.com/flotilla-k8s/flotilla/internal/hub/cargo"
 	"github.com/flotilla-k8s/flotilla/internal/hub/embedded"
 	"github.com/flotilla-k8s/flotilla/internal/settings"
@@ -37,7 +38,9 @@ type APIServer struct {
 	controller *rest.Config
 	// beforeReady, if set, is a last step of the bootstrap.
 	beforeReady func(context.Context) error
-	conversions *cargo.Conversions
+	// authorityFile is the certificate of the hub's own authority, where that may not be --client-ca-file.
+	authorityFile string
+	conversions   *cargo.Conversions
 }
 
 // NewAPIServer returns a server whose flags are kube-apiserver's and those of settings.Settings.
@@ -72,7 +75,11 @@ func (s *APIServer) Run(ctx context.Context) error {
 			return nil, err
 		}
 		return server, server.GenericAPIServer.AddPostStartHook("flotilla-bootstrap", func(hook genericapiserver.PostStartHookContext) error {
-			return s.bootstrap(hook)
+			if err := s.bootstrap(hook); err != nil {
+				return err
+			}
+			go s.publishExpiry(hook, server.GenericAPIServer.SecureServingInfo.Cert)
+			return nil
 		})
 	}
 	return s.APIServer.Run(ctx)
@@ -113,6 +120,7 @@ func (s *APIServer) addRoutes(ctx context.Context, config *genericapiserver.Conf
 	if err != nil {
 		return err
 	}
+	backups := &backup.Source{Storage: s.Options.Etcd.StorageConfig, Authorizer: config.Authorization.Authorizer, Describe: s.describe}
 
 	longRunning, buildChain := config.LongRunningFunc, config.BuildHandlerChainFunc
 	config.LongRunningFunc = func(r *http.Request, info *request.RequestInfo) bool {
@@ -121,6 +129,8 @@ func (s *APIServer) addRoutes(ctx context.Context, config *genericapiserver.Conf
 	config.BuildHandlerChainFunc = func(kubernetes http.Handler, c *genericapiserver.Config) http.Handler {
 		return buildChain(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			switch {
+			case r.URL.Path == backup.Path:
+				backups.ServeHTTP(w, r)
 			case strings.HasPrefix(r.URL.Path, api.RoutePrefix):
 				routes.ServeHTTP(w, r)
 			default:

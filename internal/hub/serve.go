@@ -134,6 +134,7 @@ func (p *process) parseFlags() error {
 	// One process has one log.
 	logs := p.server.Options.Logs
 	logs.Verbosity = max(logs.Verbosity, p.manager.Logs.Verbosity)
+	p.server.authorityFile = p.dir.Key(pki.CA + ".crt")
 	p.server.Settings = p.manager.Settings
 	return p.server.Parse(nil)
 }

@@ -12,7 +12,9 @@ import (
 	"runtime"
 	"time"
 
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 )
 
 // EtcdOptions configure a private, single-member etcd.
@@ -23,6 +25,8 @@ type EtcdOptions struct {
 	NoSync bool
 	// Args are etcd's flags, as --flag=value.
 	Args []string
+	// Room is how many bytes the disk must have free, beyond what etcd needs to start.
+	Room int64
 }
 
 // Etcd is a running etcd that only this user can reach.
@@ -40,6 +44,9 @@ func StartEtcd(ctx context.Context, options EtcdOptions) (*Etcd, error) {
 		return nil, err
 	}
 	if err := os.Chmod(options.Dir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := checkRoom(options.Dir, 2*wal.SegmentSizeBytes+options.Room); err != nil {
 		return nil, err
 	}
 	dir, release, err := socketDir(options.Dir)
@@ -94,6 +101,18 @@ func (e *Etcd) Close() {
 	BeginShutdown()
 	e.server.Close()
 	e.releaseSocket()
+}
+
+// checkRoom finds a full disk before etcd does, which would panic.
+func checkRoom(dir string, size int64) error {
+	probe, err := os.Create(filepath.Join(dir, "room.tmp"))
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(fileutil.Preallocate(probe, size, true), probe.Close(), os.Remove(probe.Name())); err != nil {
+		return fmt.Errorf("etcd needs %d MiB free in %s: %w", size>>20, dir, err)
+	}
+	return nil
 }
 
 // socketDir returns a short, plain path to a private directory. The data directory's own
