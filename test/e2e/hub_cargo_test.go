@@ -313,7 +313,7 @@ func cargoAggregation(t *testing.T, c *tf.Cluster) {
 	if view := c.Await("clusterrole/view", tf.Has(".rules", "gadgets")); strings.Contains(tf.Field(view, ".rules"), `"secrets"`) {
 		t.Error("a cargo role gave the hub's viewers Secrets")
 	}
-	c.Get("clusterrole/gatherer", tf.Is(".rules", ""))
+	c.Get("clusterrole/gatherer", tf.Is(".rules", "null"))
 }
 
 func cargoOverOwnObjects(t *testing.T, c *tf.Cluster) {

@@ -84,6 +84,8 @@ func TestHubOfReplicasSurvivesLosingOneOfEach(t *testing.T) {
 	p := &hubParts{t: t, dir: tf.TempDir(t), keys: pki.Files{}}
 	t.Cleanup(func() { _ = os.RemoveAll(p.dir) })
 	hubOK(t, errors.Join(p.keys.EnsureHub(pki.Hub{EtcdHosts: []string{"localhost"}}), p.keys.WriteDir(p.dir)))
+	// No pod has the authority's key.
+	hubOK(t, os.Remove(p.path("ca.key")))
 
 	etcd := p.startEtcd(3)
 	doomed, first := p.startAPIServer()
@@ -122,7 +124,9 @@ func TestHubOfReplicasSurvivesLosingOneOfEach(t *testing.T) {
 	standby.Wait().OK()
 	hub.In("flotilla-system").Get("lease/controller-manager", tf.Is(".spec.holderIdentity", ""))
 
-	tf.Flotilla(t, "restore", file, "--data-dir", dir).OK()
+	tf.Flotilla(t, "restore", file, "--data-dir", dir).OK().Contains("no certificate authority")
+	hubOK(t, pki.Files{"ca.crt": p.keys["ca.crt"], "ca.key": p.keys["ca.key"]}.WriteDir(filepath.Join(dir, "pki")))
 	_, restored := serveIn(t, dir)
+	restored = p.connect(strings.TrimPrefix(restored.Config.Host, "https://"))
 	restored.Get("secret/acknowledged", tf.Is(".data.a", "Yg=="))
 }

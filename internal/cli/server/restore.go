@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -57,7 +58,8 @@ func newRestore(*cli.Globals) *cobra.Command {
 				return err
 			}
 			if summary.Keys.Pair(pki.CA).Key == nil {
-				cmd.PrintErrln("warning: the backup has no certificate authority, so the hub will make a new one: hand out new kubeconfigs, and join agents again")
+				cmd.PrintErrf("warning: the backup has no certificate authority. To keep kubeconfigs and agents working, first copy ca.crt and ca.key "+
+					"from the host's Secret %s-pki into %s\n", summary.Federation, filepath.Join(dataDir, "pki"))
 			}
 			serve := "flotilla serve --data-dir " + dataDir
 			if summary.Federation != settings.Defaults().Name {
