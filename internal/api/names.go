@@ -35,4 +35,6 @@ const (
 	FleetPaused = "paused"
 	// FleetCertificatesExpire is when the hub's certificates expire, in RFC 3339. The API server writes it.
 	FleetCertificatesExpire = "certificatesExpire"
+	// FleetProblems lists what keeps failing on the hub, one a line. The controllers write it.
+	FleetProblems = "problems"
 )

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/client-go/rest"
 
+	"github.com/flotilla-k8s/flotilla/internal/engine"
 	"github.com/flotilla-k8s/flotilla/internal/inventory"
-	"github.com/flotilla-k8s/flotilla/internal/member"
 	"github.com/flotilla-k8s/flotilla/internal/settings"
 	"github.com/flotilla-k8s/flotilla/internal/tunnel"
 )
@@ -27,9 +27,13 @@ type Options struct {
 
 // RunControllers runs Flotilla's controllers until ctx ends. The CRDs must be established.
 func RunControllers(ctx context.Context, o Options) error {
+	sync, err := engine.New(o.Hub, o.Settings, o.Default)
+	if err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return inventory.Run(ctx, o.Hub, o.Settings) })
-	group.Go(func() error { return member.Monitor(ctx, o.Hub, o.Settings, func(string, *member.Conn) {}) })
+	group.Go(func() error { return sync.Run(ctx) })
 	return group.Wait()
 }
 

@@ -6,17 +6,14 @@ import (
 	"fmt"
 	"maps"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
+	"github.com/flotilla-k8s/flotilla/internal/render"
 	"github.com/flotilla-k8s/flotilla/platform"
 )
 
 // Transformer is a platform's edit of each copy bound for one member.
-type Transformer struct {
-	Name      string
-	Transform func(*unstructured.Unstructured) error
-}
+type Transformer = render.Transformer
 
 // Extension is the answer of a platform that took a cluster.
 type Extension struct {

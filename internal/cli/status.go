@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/flotilla-k8s/flotilla/internal/overview"
+)
+
+func init() { Register(newStatus) }
+
+func newStatus(g *Globals) *cobra.Command {
+	var format output
+	var all bool
+	cmd := &cobra.Command{
+		Use:     "status [KIND/NAME]",
+		GroupID: GroupInspect,
+		Short:   "Show what is where, and how healthy",
+		Long: `Show the members, a table of objects by members with the cause of each failure, held changes and strays.
+
+Where neither -n nor the context names a namespace, all namespaces are shown.`,
+		Example: "  flotilla status\n  flotilla status deployment/web -n shop -o yaml",
+		Args:    cobra.MaximumNArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			out := cmd.OutOrStdout()
+			if len(args) > 0 {
+				t, err := g.target(args)
+				if err != nil {
+					return err
+				}
+				r, err := t.record(cmd.Context())
+				if err != nil {
+					return err
+				}
+				object := overview.ObjectOf(r)
+				return format.print(out, object, func() error { return object.Text().Print(out) })
+			}
+
+			hub, err := g.hubWire()
+			if err != nil {
+				return err
+			}
+			namespace, named, err := g.ToRawKubeConfigLoader().Namespace()
+			if err != nil {
+				return err
+			}
+			scope := namespace
+			if all || !named && namespace == metav1.NamespaceDefault {
+				scope = metav1.NamespaceAll
+			}
+			fleet, err := overview.Read(cmd.Context(), hub, scope)
+			if apierrors.IsForbidden(err) && !all && scope != namespace {
+				fleet, err = overview.Read(cmd.Context(), hub, namespace)
+			}
+			if err != nil {
+				return notAHub(err)
+			}
+			return format.print(out, fleet, func() error { return fleet.Text().Print(out) })
+		},
+	}
+	cmd.Flags().BoolVarP(&all, "all-namespaces", "A", false, "show every namespace, whatever the context names")
+	format.addTo(cmd)
+	return cmd
+}

@@ -1,0 +1,112 @@
+// Package wire reads, writes and watches objects of any kind as JSON.
+//
+// It exists beside client-go's dynamic informers for two reasons: an object is
+// kept as the bytes that arrived, several times smaller than a map, and a failed
+// list is the caller's to see, so that it is never mistaken for an empty one.
+package wire
+
+import (
+	"encoding/json"
+	"path"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+)
+
+// Resource is a kind as one version of an API serves it.
+type Resource struct {
+	schema.GroupVersionResource
+	Kind       string
+	Namespaced bool
+}
+
+// NewResource returns the Resource with these names.
+func NewResource(group, version, plural, kind string, namespaced bool) Resource {
+	return Resource{schema.GroupVersionResource{Group: group, Version: version, Resource: plural}, kind, namespaced}
+}
+
+// Resources that more than one package names.
+var (
+	Namespaces = NewResource("", "v1", "namespaces", "Namespace", false)
+	ConfigMaps = NewResource("", "v1", "configmaps", "ConfigMap", true)
+	Secrets    = NewResource("", "v1", "secrets", "Secret", true)
+	CRDs       = NewResource("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", false)
+
+	Clusters             = own("clusters", "Cluster", false)
+	Placements           = own("placements", "Placement", true)
+	ClusterPlacements    = own("clusterplacements", "ClusterPlacement", false)
+	Overrides            = own("overrides", "Override", true)
+	ClusterOverrides     = own("clusteroverrides", "ClusterOverride", false)
+	Distributions        = own("distributions", "Distribution", true)
+	ClusterDistributions = own("clusterdistributions", "ClusterDistribution", false)
+)
+
+func own(plural, kind string, namespaced bool) Resource {
+	return NewResource(v1alpha1.GroupName, v1alpha1.GroupVersion.Version, plural, kind, namespaced)
+}
+
+// GroupKind names the kind in any version.
+func (r Resource) GroupKind() schema.GroupKind {
+	return schema.GroupKind{Group: r.Group, Kind: r.Kind}
+}
+
+// Ref names one object of the kind.
+func (r Resource) Ref(namespace, name string) v1alpha1.ObjectRef {
+	return v1alpha1.ObjectRef{Group: r.Group, Kind: r.Kind, Namespace: namespace, Name: name}
+}
+
+// Has reports whether ref is of this kind.
+func (r Resource) Has(ref v1alpha1.ObjectRef) bool {
+	return ref.Group == r.Group && ref.Kind == r.Kind
+}
+
+// KindOf returns the kind of ref.
+func KindOf(ref v1alpha1.ObjectRef) schema.GroupKind {
+	return schema.GroupKind{Group: ref.Group, Kind: ref.Kind}
+}
+
+func (r Resource) prefix() string {
+	if r.Group == "" {
+		return path.Join("/api", r.Version)
+	}
+	return path.Join("/apis", r.Group, r.Version)
+}
+
+// Object is an object's metadata, and all of it as JSON.
+type Object struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Raw               []byte `json:"-"`
+}
+
+// Parse reads the metadata of raw, which it keeps.
+func Parse(raw []byte) (*Object, error) {
+	o := &Object{Raw: raw}
+	return o, json.Unmarshal(raw, o)
+}
+
+// Unstructured decodes the whole object anew. Items of a list carry no kind, so r supplies it.
+func (o *Object) Unstructured(r Resource) (*unstructured.Unstructured, error) {
+	u := &unstructured.Unstructured{}
+	if err := utiljson.Unmarshal(o.Raw, &u.Object); err != nil {
+		return nil, err
+	}
+	u.SetGroupVersionKind(r.GroupVersion().WithKind(r.Kind))
+	return u, nil
+}
+
+// Decode returns the object as a T.
+func Decode[T any](o *Object) (*T, error) {
+	value := new(T)
+	return value, json.Unmarshal(o.Raw, value)
+}
+
+// Revision orders resource versions. It is 0 where a server's are not numbers.
+func Revision(resourceVersion string) uint64 {
+	n, _ := strconv.ParseUint(resourceVersion, 10, 64)
+	return n
+}
