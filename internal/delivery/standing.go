@@ -33,14 +33,9 @@ type Seen struct {
 // See summarises an object of which at least the metadata is at hand.
 func See(o *wire.Object, kind kinds.Kind, federation string) *Seen {
 	seen := &Seen{UID: o.UID, Hash: o.Annotations[v1alpha1.AnnotationHash], Terminating: o.DeletionTimestamp != nil}
-	var fields string
-	i := slices.IndexFunc(o.ManagedFields, isOurEntry)
-	if i >= 0 && o.ManagedFields[i].FieldsV1 != nil {
-		fields = o.ManagedFields[i].FieldsV1.GetRawString()
-	}
-	seen.fields = unique.Make(fields)
+	seen.fields = unique.Make(ownership.Applied(o.ManagedFields))
 	// A server drops the managedFields of an object that is too large for them.
-	applied := i >= 0 || len(o.ManagedFields) == 0 && seen.Hash != ""
+	applied := slices.ContainsFunc(o.ManagedFields, isOurEntry) || len(o.ManagedFields) == 0 && seen.Hash != ""
 	seen.Ours = applied && o.Labels[v1alpha1.LabelFederation] == federation
 	if kind.ReplicasPath != nil {
 		seen.contested = ownership.Taken(o.ManagedFields, kind.ReplicasPath...)

@@ -83,7 +83,7 @@ func (p Planner) Render(s *Source, content Content, a v1alpha1.Assignment, trans
 		return nil, err
 	}
 
-	c.Object = withMark(object.Object, "labels", v1alpha1.LabelFederation, p.Settings.Name)
+	c.Object = withMark(kind.ClaimStrategy(object.Object), "labels", v1alpha1.LabelFederation, p.Settings.Name)
 	digest := sha256.New()
 	if err := json.NewEncoder(digest).Encode(c.Object); err != nil {
 		return nil, fmt.Errorf("encoding the copy: %w", err)
