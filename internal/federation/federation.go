@@ -3,6 +3,7 @@ package federation
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"golang.org/x/sync/errgroup"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/flotilla-k8s/flotilla/internal/engine"
 	"github.com/flotilla-k8s/flotilla/internal/inventory"
+	"github.com/flotilla-k8s/flotilla/internal/pods"
 	"github.com/flotilla-k8s/flotilla/internal/settings"
 	"github.com/flotilla-k8s/flotilla/internal/tunnel"
 )
@@ -38,7 +40,7 @@ func RunControllers(ctx context.Context, o Options) error {
 }
 
 // Routes serves api.RoutePrefix. Requests arrive authenticated, and each route authorizes its own.
-func Routes(ctx context.Context, o Options, _ authorizer.Authorizer) (http.Handler, error) {
+func Routes(ctx context.Context, o Options, authz authorizer.Authorizer) (http.Handler, error) {
 	mux := http.NewServeMux()
-	return mux, tunnel.AddRoutes(ctx, mux, o.Hub)
+	return mux, errors.Join(tunnel.AddRoutes(ctx, mux, o.Hub), pods.AddRoutes(ctx, mux, o.Hub, authz))
 }
