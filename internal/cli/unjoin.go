@@ -48,7 +48,7 @@ Its copies stay and keep running, and a later join takes them back. With
 			} else if err != nil {
 				return err
 			}
-			printLeftovers(linePrinter(cmd.OutOrStdout(), ""), o.Name, left)
+			printLeftovers(linePrinter(cmd.OutOrStdout(), ""), o.Name, o.Purge, left)
 			return nil
 		},
 	}
@@ -58,13 +58,16 @@ Its copies stay and keep running, and a later join takes them back. With
 	return cmd
 }
 
-func printLeftovers(say func(string, ...any), name string, left *join.Leftovers) {
+func printLeftovers(say func(string, ...any), name string, purged bool, left *join.Leftovers) {
 	say("%s has left the federation", name)
-	if copies := left.Copies + left.Strays; copies > 0 {
-		say("Copies that stay in it: %d, labelled %s=%s. Joining it again takes them back.", copies, v1alpha1.LabelFederation, left.Federation)
+	if left.Copies > 0 {
+		say("Copies that stay in it: %d, labelled %s=%s. Joining it again takes them back.", left.Copies, v1alpha1.LabelFederation, left.Federation)
 	}
 	for _, kept := range left.Kept {
-		say("  kept %s", kept)
+		say("Kept %s", kept)
+	}
+	if purged && (len(left.Kept) > 0 || !left.KeptKnown) {
+		say("A Namespace or CRD that holds someone else's objects stays, labelled %s=%s.", v1alpha1.LabelFederation, left.Federation)
 	}
 	if len(left.InMember) > 0 {
 		say("Could not remove Flotilla's access from the member: %v", left.Cause)

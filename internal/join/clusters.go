@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,6 +47,7 @@ func mapper() meta.RESTMapper {
 	add(corev1.SchemeGroupVersion, meta.RESTScopeNamespace, "ConfigMap", "Secret", "ServiceAccount")
 	add(appsv1.SchemeGroupVersion, meta.RESTScopeNamespace, "Deployment")
 	add(rbacv1.SchemeGroupVersion, meta.RESTScopeRoot, "ClusterRoleBinding")
+	add(apiextensionsv1.SchemeGroupVersion, meta.RESTScopeRoot, "CustomResourceDefinition")
 	add(v1alpha1.GroupVersion, meta.RESTScopeRoot, "Cluster", "ClusterDistribution")
 	add(v1alpha1.GroupVersion, meta.RESTScopeNamespace, "Distribution")
 	return m

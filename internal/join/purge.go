@@ -8,8 +8,11 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -94,6 +97,26 @@ func (h *hub) purge(ctx context.Context, leaving *v1alpha1.Cluster, progress fun
 		return holdings{}, errors.Join(err, stuck)
 	}
 	return holdings{}, fmt.Errorf("%w\nIt is called off: %s is still a member, and gets back the copies that were removed", err, name)
+}
+
+// markedContainers returns the Namespaces and CRDs of a member that carry a federation's mark, and are not on their way out.
+func (c *cluster) markedContainers(ctx context.Context, federation string) ([]string, error) {
+	var found []string
+	for _, kind := range []schema.GroupVersionKind{
+		corev1.SchemeGroupVersion.WithKind("Namespace"), apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"),
+	} {
+		list := &metav1.PartialObjectMetadataList{}
+		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+		if err := c.List(ctx, list, client.MatchingLabels{v1alpha1.LabelFederation: federation}); err != nil {
+			return nil, err
+		}
+		for _, item := range list.Items {
+			if item.DeletionTimestamp == nil {
+				found = append(found, kind.Kind+"/"+item.Name)
+			}
+		}
+	}
+	return found, nil
 }
 
 func (h *hub) canPurge(c *v1alpha1.Cluster) error {

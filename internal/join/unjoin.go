@@ -38,12 +38,11 @@ type UnjoinOptions struct {
 type Leftovers struct {
 	// Federation is the value of the label that marks the copies.
 	Federation string
-	// Copies counts the copies on record that stay in the member.
+	// Copies counts the copies that stay in the member, strays among them.
 	Copies int
-	// Kept are those of them that a purge spared, with the reason.
-	Kept []string
-	// Strays counts copies that have no record.
-	Strays int
+	// Kept are the Namespaces and CRDs that a purge spared. There may be more unless KeptKnown.
+	Kept      []string
+	KeptKnown bool
 	// InMember is what a join made and may still be there, as kubectl names it; Cause says why.
 	InMember []string
 	Cause    error
@@ -61,7 +60,7 @@ func Unjoin(ctx context.Context, o UnjoinOptions) (*Leftovers, error) {
 	if leaving == nil {
 		return nil, ErrNotMember
 	}
-	left := &Leftovers{Federation: h.federation, Strays: int(leaving.Status.StrayCount)}
+	left := &Leftovers{Federation: h.federation}
 	var held holdings
 	if o.Purge {
 		held, err = h.purge(ctx, leaving, o.Progress)
@@ -71,7 +70,7 @@ func Unjoin(ctx context.Context, o UnjoinOptions) (*Leftovers, error) {
 	if err != nil {
 		return nil, err
 	}
-	left.Copies, left.Kept = len(held.pending)+len(held.kept), held.kept
+	left.Copies, left.Kept = len(held.pending)+int(leaving.Status.StrayCount), held.kept
 
 	// From here on, stopping halfway would only leave more behind.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 25*time.Second)
@@ -106,14 +105,25 @@ func Unjoin(ctx context.Context, o UnjoinOptions) (*Leftovers, error) {
 	if o.Member != nil {
 		ways = append(ways, o.Member)
 	}
+	c, cause := enter(ctx, leaving, ways)
+	if o.Purge && c != nil {
+		// A record forgets a copy that was kept, so the member is asked.
+		if kept, err := c.markedContainers(ctx, h.federation); err == nil {
+			left.Kept, left.KeptKnown = kept, true
+		}
+	}
 	if !o.KeepAccount {
-		left.InMember, left.Cause = h.withdraw(ctx, leaving, ways)
+		if objects := h.access(leaving); c == nil {
+			left.InMember, left.Cause = names(objects), cause
+		} else if left.Cause = h.removeAccess(ctx, c, leaving, objects); left.Cause != nil {
+			left.InMember = names(objects)
+		}
 	}
 	return left, nil
 }
 
-// withdraw removes what a join made in the member, by the first way in that works.
-func (h *hub) withdraw(ctx context.Context, leaving *v1alpha1.Cluster, ways []*rest.Config) (left []string, cause error) {
+// access returns what a join made in the member, in the order in which to remove it.
+func (h *hub) access(leaving *v1alpha1.Cluster) []client.Object {
 	var objects []client.Object
 	if leaving.Spec.Agent {
 		agent := systemMeta(member.AgentName(h.federation))
@@ -121,40 +131,45 @@ func (h *hub) withdraw(ctx context.Context, leaving *v1alpha1.Cluster, ways []*r
 	}
 	// The account goes before its binding: an API server remembers a good token for some seconds, but not its rights.
 	name := accountName(h.federation)
-	objects = append(objects, &corev1.ServiceAccount{ObjectMeta: systemMeta(name)}, &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: name}})
-
-	cause = errors.New("there is no credential for it; --cluster-context or --cluster-kubeconfig gives one")
-	for _, config := range ways {
-		ctx, cancel := context.WithTimeout(ctx, 8*time.Second)
-		// A credential plugin does not heed a context, so the attempt is abandoned rather than awaited.
-		done := make(chan error, 1)
-		go func() { done <- h.withdrawBy(ctx, config, leaving, objects) }()
-		select {
-		case cause = <-done:
-		case <-ctx.Done():
-			cause = fmt.Errorf("%s does not answer", config.Host)
-		}
-		cancel()
-		if cause == nil {
-			return nil, nil
-		}
-	}
-	for _, object := range objects {
-		left = append(left, describe(object))
-	}
-	return left, cause
+	return append(objects, &corev1.ServiceAccount{ObjectMeta: systemMeta(name)}, &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: name}})
 }
 
-func (h *hub) withdrawBy(ctx context.Context, config *rest.Config, leaving *v1alpha1.Cluster, objects []client.Object) error {
-	c, err := openCluster(ctx, config)
-	if err != nil {
-		return err
+func names(objects []client.Object) (names []string) {
+	for _, object := range objects {
+		names = append(names, describe(object))
 	}
-	if leaving.Status.ID != "" && c.id != leaving.Status.ID {
-		return fmt.Errorf("%s is another cluster", config.Host)
+	return names
+}
+
+// enter opens the member by the first way that leads to it.
+func enter(ctx context.Context, leaving *v1alpha1.Cluster, ways []*rest.Config) (*cluster, error) {
+	cause := errors.New("there is no credential for it; --cluster-context or --cluster-kubeconfig gives one")
+	for _, config := range ways {
+		var c *cluster
+		// A credential plugin does not heed a context, so an attempt is abandoned rather than awaited.
+		done := make(chan error, 1)
+		go func() {
+			var err error
+			c, err = openCluster(ctx, config)
+			done <- err
+		}()
+		select {
+		case cause = <-done:
+		case <-time.After(8 * time.Second):
+			cause = fmt.Errorf("%s does not answer", config.Host)
+		}
+		if cause == nil && leaving.Status.ID != "" && c.id != leaving.Status.ID {
+			cause = fmt.Errorf("%s is another cluster", config.Host)
+		} else if cause == nil {
+			return c, nil
+		}
 	}
+	return nil, cause
+}
+
+func (h *hub) removeAccess(ctx context.Context, c *cluster, leaving *v1alpha1.Cluster, objects []client.Object) error {
 	var account corev1.ServiceAccount
-	err = c.Get(ctx, inSystem(accountName(h.federation)), &account)
+	err := c.Get(ctx, inSystem(accountName(h.federation)), &account)
 	switch {
 	case apierrors.IsNotFound(err) && leaving.Status.ID == "":
 		// Nothing shows that this is the member.
