@@ -74,6 +74,7 @@ type Engine struct {
 	// dirty counts the touches of each object that an edit has reached and a turn has not.
 	dirty     map[objectRef]int
 	referrers map[objectRef]sets.Set[objectRef]
+	scalers   scalers
 	matches   map[policyKey]int32
 	settling  settling
 	problems  map[string]string

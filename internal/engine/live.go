@@ -47,6 +47,10 @@ func (t *turn) live(ctx context.Context) error {
 	} else if err != nil {
 		return t.undecidable(ctx, previous, err)
 	}
+	if placed.Tentative {
+		// Its workload's next turn brings another.
+		return nil
+	}
 	t.countMatches(placed)
 	t.prepareRenderings(placed)
 	t.recheckAt(placed.Decision.RecheckAt)
@@ -110,6 +114,7 @@ func (t *turn) observed(previous *v1alpha1.Distribution) map[string]placement.Ob
 		}
 		observed[a.Name] = o
 	}
+	t.observeScaling(observed, previous)
 	return observed
 }
 

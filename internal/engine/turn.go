@@ -49,6 +49,7 @@ func (e *Engine) reconcile(ctx context.Context, ref objectRef) {
 	turns.Inc()
 
 	err := t.run(ctx)
+	e.wakeAutoscalers(ref)
 	switch o := t.object; {
 	case errors.Is(err, errDeferred) || ctx.Err() != nil:
 		return

@@ -125,6 +125,7 @@ func (e *Engine) sourceChanged(k *kind, ref objectRef, before, after *plan.Sourc
 	if k.Err() != nil {
 		priority = queue.Bulk
 	}
+	e.autoscalerChanged(ref, before, after)
 	e.touch(ref, priority)
 	if wire.Namespaces.Has(ref) && after != nil {
 		e.touchAll(ref.Name)
@@ -195,6 +196,7 @@ func (e *Engine) recordChanged(_ types.NamespacedName, before, after *v1alpha1.D
 		(was.UID != is.UID || was.Placement != is.Placement || !slices.Equal(record.Chosen(&was), record.Chosen(&is))) {
 		e.touchAll(ref.Name)
 	}
+	e.sharesChanged(ref, &was, &is)
 	if len(was.References)+len(is.References) > 0 {
 		e.referencesChanged(ref, &was, &is)
 	}

@@ -29,7 +29,7 @@ type Observation struct {
 	Health Health
 	// Message says why the copy is not Healthy.
 	Message string
-	// Replicas is how many the copy asks for; nil for a kind without.
+	// Replicas is how many the copy asks for, or an autoscaler's maximum; nil for a kind without.
 	Replicas      *int32
 	ReadyReplicas int32
 	// CurrentReplicas is how many pods exist, or how many an autoscaler sees.

@@ -9,8 +9,9 @@ import (
 func observeAutoscaler(_ Kind, obj map[string]any, o *Observation) {
 	status := statusOf(obj)
 	o.CurrentReplicas, o.DesiredReplicas = count(status, "currentReplicas"), count(status, "desiredReplicas")
+	o.Replicas, o.ReadyReplicas = new(count(obj, "spec", "maxReplicas")), o.CurrentReplicas
 	limited := conditionOf(status, "ScalingLimited")
-	o.AtMax = isTrue(limited) && limited["reason"] == "TooManyReplicas" && o.DesiredReplicas >= count(obj, "spec", "maxReplicas")
+	o.AtMax = isTrue(limited) && limited["reason"] == "TooManyReplicas" && o.DesiredReplicas >= *o.Replicas
 	o.carry(status, "lastScaleTime", "currentMetrics")
 }
 

@@ -33,6 +33,8 @@ type Input struct {
 	Followed map[string]string
 	// Workload is nil when the kind has no replicas.
 	Workload *Workload
+	// Autoscaled is nil unless an autoscaler on the hub scales the workload.
+	Autoscaled *Autoscaled
 	// Immovable is set for claims: failover, drain and count never move them.
 	Immovable bool
 	Previous  []v1alpha1.Assignment
@@ -69,6 +71,8 @@ type Observed struct {
 	ReadyReplicas int32
 	// Unschedulable counts the pods that have been so for longer than UnschedulableAfter.
 	Unschedulable int32
+	// Scaling, if set, is newer than what the records say of an autoscaler and its workload.
+	Scaling *Scaling
 }
 
 // Decision is where an object goes.
@@ -78,6 +82,8 @@ type Decision struct {
 	// Moved are the previous clusters that failover, failback or drain has dropped, rather than an edit.
 	Moved   []string
 	Divided bool
+	// Autoscaler holds the next shares of a divided workload's autoscaler.
+	Autoscaler []v1alpha1.Assignment
 	// Problem says that no cluster can take the object, or that replicas are left over.
 	Problem string
 	// RecheckAt is when time alone changes the decision; zero for never.
@@ -154,6 +160,8 @@ func Decide(in Input) (Decision, error) {
 	switch {
 	case d.Divided && in.Workload.Job:
 		d.divideJob()
+	case d.Divided && in.Autoscaled != nil:
+		d.divideAutoscaled()
 	case d.Divided:
 		d.divide()
 	default:

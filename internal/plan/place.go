@@ -31,6 +31,11 @@ type Placed struct {
 	Decision  placement.Decision
 	// Home says why the object stays on the hub, if it does.
 	Home string
+	// Tentative says that an autoscaler's shares rest on a change to its workload that the guard has yet to judge.
+	Tentative bool
+
+	// shared says that the object is an autoscaler that goes with a divided workload.
+	shared bool
 }
 
 // Place decides which clusters should hold s, and which should lose it.
@@ -84,7 +89,11 @@ func (p Planner) choose(s *Source, previous *v1alpha1.Distribution, observed map
 	if err != nil {
 		return err
 	}
+	if shared, err := p.shareAutoscaler(s, written.Scales, observed, placed); shared || err != nil {
+		return err
+	}
 	in := p.input(s)
+	in.Autoscaled = p.autoscaled(s, observed)
 	in.DefaultNone, in.Workload, in.Observed, in.Explain = p.optIn(), written.Workload, observed, p.Explain
 	if in.Bound, err = p.bound(s); err != nil {
 		return err
@@ -217,7 +226,7 @@ func (p Planner) compare(s *Source, previous *v1alpha1.DistributionSpec, placed 
 	applies := func(other *policy.Placement) bool {
 		return other.Ref() == previous.Placement && other.Matches(s.Subject())
 	}
-	if previous.Placement == "" || slices.ContainsFunc(p.Placements(s.Namespace), applies) {
+	if previous.Placement == "" || placed.shared || slices.ContainsFunc(p.Placements(s.Namespace), applies) {
 		return
 	}
 	for _, a := range placed.Spec.Clusters {

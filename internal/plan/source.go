@@ -42,6 +42,8 @@ type Written struct {
 	References []v1alpha1.ObjectRef
 	// Workload is nil for a kind without replicas.
 	Workload *placement.Workload
+	// Scales is nil unless the object is an autoscaler.
+	Scales *Scales
 }
 
 // NewSource wraps a stored object. What the user wrote is worked out when first asked for.
@@ -90,6 +92,9 @@ func extract(t *catalog.Type, o *wire.Object, defaulter func(runtime.Object)) (*
 	w.References = t.Kind.References(w.Object)
 	if replicas, completions, indivisible, requests, ok := t.Kind.Workload(stored); ok {
 		w.Workload = &placement.Workload{Replicas: replicas, Completions: completions, Job: t.Kind.RunOnce, Indivisible: indivisible, Requests: requests}
+	}
+	if target, least, most, ok := t.Kind.Autoscaler(stored); ok {
+		w.Scales = &Scales{Target: target, Min: least, Max: most}
 	}
 	return w, nil
 }

@@ -92,6 +92,8 @@ type Hub interface {
 	Record(v1alpha1.ObjectRef) *v1alpha1.Distribution
 	// Referrers returns the records whose references include the object, sorted.
 	Referrers(v1alpha1.ObjectRef) []*v1alpha1.Distribution
+	// Autoscalers returns the hub's autoscalers that may scale the object. It may return others too.
+	Autoscalers(v1alpha1.ObjectRef) []*Source
 	Revision(ctx context.Context, id string) (*revision.Revision, error)
 }
 

@@ -32,10 +32,11 @@ func NewResource(group, version, plural, kind string, namespaced bool) Resource 
 
 // Resources that more than one package names.
 var (
-	Namespaces = NewResource("", "v1", "namespaces", "Namespace", false)
-	ConfigMaps = NewResource("", "v1", "configmaps", "ConfigMap", true)
-	Secrets    = NewResource("", "v1", "secrets", "Secret", true)
-	CRDs       = NewResource("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", false)
+	Namespaces  = NewResource("", "v1", "namespaces", "Namespace", false)
+	ConfigMaps  = NewResource("", "v1", "configmaps", "ConfigMap", true)
+	Secrets     = NewResource("", "v1", "secrets", "Secret", true)
+	Autoscalers = NewResource("autoscaling", "v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler", true)
+	CRDs        = NewResource("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", false)
 
 	Clusters             = own("clusters", "Cluster", false)
 	Placements           = own("placements", "Placement", true)
