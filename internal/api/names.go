@@ -35,6 +35,8 @@ const (
 	FleetPaused = "paused"
 	// FleetCertificatesExpire is when the hub's certificates expire, in RFC 3339. The API server writes it.
 	FleetCertificatesExpire = "certificatesExpire"
+	// FleetSettings holds the controllers' settings as JSON, for previews in the API server. They write it.
+	FleetSettings = "settings"
 	// FleetProblems lists what keeps failing on the hub, one a line. The controllers write it.
 	FleetProblems = "problems"
 )

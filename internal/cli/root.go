@@ -49,6 +49,7 @@ func Run(ctx context.Context, args []string) int {
 	context.AfterFunc(ctx, stop)
 
 	root := newRoot()
+	root.SetOut(os.Stdout)
 	root.SetArgs(append([]string{}, args...))
 	err := root.ExecuteContext(ctx)
 	if err == nil {

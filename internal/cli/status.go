@@ -2,8 +2,6 @@ package cli
 
 import (
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-k8s/flotilla/internal/overview"
 )
@@ -41,18 +39,11 @@ Where neither -n nor the context names a namespace, all namespaces are shown.`,
 			if err != nil {
 				return err
 			}
-			namespace, named, err := g.ToRawKubeConfigLoader().Namespace()
-			if err != nil {
-				return err
-			}
-			scope := namespace
-			if all || !named && namespace == metav1.NamespaceDefault {
-				scope = metav1.NamespaceAll
-			}
-			fleet, err := overview.Read(cmd.Context(), hub, scope)
-			if apierrors.IsForbidden(err) && !all && scope != namespace {
+			var fleet *overview.Fleet
+			err = g.inWidestScope(all, func(namespace string) (err error) {
 				fleet, err = overview.Read(cmd.Context(), hub, namespace)
-			}
+				return err
+			})
 			if err != nil {
 				return notAHub(err)
 			}

@@ -35,6 +35,21 @@ func notAHub(err error) error {
 	return err
 }
 
+// inWidestScope calls read with the namespace that -n or the context names. If they
+// name none it tries "", for all namespaces, and falls back to "default" for a tenant.
+func (g *Globals) inWidestScope(all bool, read func(namespace string) error) error {
+	namespace, named, err := g.ToRawKubeConfigLoader().Namespace()
+	if err != nil {
+		return err
+	}
+	if all || !named && namespace == "default" {
+		if err := read(""); all || !apierrors.IsForbidden(err) {
+			return err
+		}
+	}
+	return read(namespace)
+}
+
 // target is the hub object that a command is about.
 type target struct {
 	hub      *wire.Client

@@ -29,6 +29,11 @@ type Writer struct {
 	Federation string
 }
 
+// Copies selects the metadata of all that has the federation's label.
+func (w Writer) Copies(r wire.Resource) wire.Query {
+	return wire.Query{Resource: r, LabelSelector: v1alpha1.LabelFederation + "=" + w.Federation, MetadataOnly: true}
+}
+
 // Order is one copy to be written.
 type Order struct {
 	Ref   v1alpha1.ObjectRef

@@ -41,10 +41,6 @@ func newSession(ctx context.Context, l *Link, client *wire.Client) *session {
 	return s
 }
 
-func (s *session) copiesOf(r wire.Resource) wire.Query {
-	return wire.Query{Resource: r, LabelSelector: v1alpha1.LabelFederation + "=" + s.Federation, MetadataOnly: true}
-}
-
 // watching returns the watch of a kind, or nil.
 func (s *session) watching(kind schema.GroupKind) *watch {
 	s.mu.Lock()
@@ -67,7 +63,7 @@ func (s *session) watch(r wire.Resource, t *catalog.Type) *watch {
 		kind = t.Kind
 	}
 	w := &watch{kind: t}
-	w.Query = s.copiesOf(r)
+	w.Query = s.Copies(r)
 	w.Query.MetadataOnly = !kind.HasStatus
 	w.Convert = func(o *wire.Object) (*Seen, error) {
 		seen := See(o, kind, s.Federation)

@@ -30,7 +30,7 @@ func (s *session) sweep() {
 			if !scope.KindTravels(r.GroupKind()) || s.watching(r.GroupKind()) != nil {
 				continue
 			}
-			objects, _, err := s.Client.List(s.ctx, s.copiesOf(r))
+			objects, _, err := s.Client.List(s.ctx, s.Copies(r))
 			complete = complete && err == nil
 			if slices.ContainsFunc(objects, func(o *wire.Object) bool { return See(o, kinds.Kind{}, s.Federation).Ours }) {
 				s.watch(r, nil)

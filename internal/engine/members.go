@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -259,9 +260,11 @@ func (e *Engine) publishFleet(ctx context.Context) {
 	}
 	e.mu.RUnlock()
 	slices.Sort(problems)
-	data := map[string]string{api.FleetName: e.settings.Name, api.FleetProblems: strings.Join(problems[:min(len(problems), 20)], "\n")}
-	if stored := e.fleet.Get(v1alpha1.SystemNamespace, api.FleetConfigMap); stored != nil &&
-		stored.Data[api.FleetName] == data[api.FleetName] && stored.Data[api.FleetProblems] == data[api.FleetProblems] {
+	settings, _ := json.Marshal(e.settings) // plain values
+	data := map[string]string{api.FleetName: e.settings.Name, api.FleetSettings: string(settings),
+		api.FleetProblems: strings.Join(problems[:min(len(problems), 20)], "\n")}
+	stored := e.fleet.Get(v1alpha1.SystemNamespace, api.FleetConfigMap)
+	if stored != nil && !slices.ContainsFunc(slices.Collect(maps.Keys(data)), func(key string) bool { return stored.Data[key] != data[key] }) {
 		return
 	}
 	reply, err := e.hub.Patch(ctx, wire.ConfigMaps, v1alpha1.SystemNamespace, api.FleetConfigMap, types.ApplyPatchType,

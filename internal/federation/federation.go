@@ -14,6 +14,7 @@ import (
 	"github.com/flotilla-k8s/flotilla/internal/engine"
 	"github.com/flotilla-k8s/flotilla/internal/inventory"
 	"github.com/flotilla-k8s/flotilla/internal/pods"
+	"github.com/flotilla-k8s/flotilla/internal/preview"
 	"github.com/flotilla-k8s/flotilla/internal/settings"
 	"github.com/flotilla-k8s/flotilla/internal/tunnel"
 )
@@ -42,5 +43,9 @@ func RunControllers(ctx context.Context, o Options) error {
 // Routes serves api.RoutePrefix. Requests arrive authenticated, and each route authorizes its own.
 func Routes(ctx context.Context, o Options, authz authorizer.Authorizer) (http.Handler, error) {
 	mux := http.NewServeMux()
-	return mux, errors.Join(tunnel.AddRoutes(ctx, mux, o.Hub), pods.AddRoutes(ctx, mux, o.Hub, authz))
+	return mux, errors.Join(
+		tunnel.AddRoutes(ctx, mux, o.Hub),
+		pods.AddRoutes(ctx, mux, o.Hub, authz),
+		preview.AddRoutes(ctx, mux, o.Hub, o.Default, authz),
+	)
 }

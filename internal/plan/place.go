@@ -72,6 +72,7 @@ func (p Planner) input(s *Source) placement.Input {
 	in := placement.Input{
 		Fleet:              p.fleet,
 		Now:                p.Now,
+		Settled:            p.Settled,
 		Subject:            s.Subject(),
 		Annotations:        s.Annotations,
 		Placement:          policy.Winner(p.Placements(s.Namespace), s.Subject()),

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -133,7 +134,8 @@ func Redact(message string, object map[string]any) string {
 		return message
 	}
 	data, _ := object["data"].(map[string]any)
-	for _, value := range data {
+	plain, _ := object["stringData"].(map[string]any)
+	for _, value := range slices.AppendSeq(slices.Collect(maps.Values(data)), maps.Values(plain)) {
 		encoded, _ := value.(string)
 		decoded, _ := base64.StdEncoding.DecodeString(encoded)
 		quoted := strconv.Quote(string(decoded))

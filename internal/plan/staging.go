@@ -23,6 +23,11 @@ func (p Planner) RolloutPolicy(s *Source, placed *Placed) *v1alpha1.RolloutPolic
 	return placed.Placement.Spec.Rollout
 }
 
+// Staged reports whether a change of s reaches members stage by stage.
+func (p Planner) Staged(s *Source, placed *Placed) bool {
+	return p.RolloutPolicy(s, placed) != nil || len(p.stagedBy(s)) > 0
+}
+
 func (p Planner) stagedBy(s *Source) []*v1alpha1.Distribution {
 	if !s.Type.Kind.Staged {
 		return nil

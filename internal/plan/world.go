@@ -104,6 +104,8 @@ type Planner struct {
 	Now time.Time
 	// Explain asks for the reasons along with each result.
 	Explain bool
+	// Settled asks where handovers end, as if every replacement were ready.
+	Settled bool
 }
 
 // Namespace returns the Namespace that holds s, or nil.

@@ -27,6 +27,7 @@ type Client struct {
 	rest      *rest.RESTClient
 	discovery *discovery.DiscoveryClient
 	dryRun    bool
+	manager   string
 }
 
 // NewClient returns a client that sends through httpClient, or through a new one if that is nil.
@@ -41,7 +42,7 @@ func NewClient(config *rest.Config, httpClient *http.Client) (*Client, error) {
 			return nil, err
 		}
 	}
-	c := &Client{}
+	c := &Client{manager: v1alpha1.FieldManager}
 	if c.rest, err = rest.UnversionedRESTClientForConfigAndClient(config, httpClient); err != nil {
 		return nil, err
 	}
@@ -58,13 +59,20 @@ func (c *Client) DryRun() *Client {
 	return &dry
 }
 
+// As returns a client that writes as another field manager.
+func (c *Client) As(manager string) *Client {
+	other := *c
+	other.manager = manager
+	return &other
+}
+
 func (c *Client) request(verb string, r Resource, namespace, name string) *rest.Request {
 	req := c.rest.Verb(verb).AbsPath(r.prefix()).NamespaceIfScoped(namespace, namespace != "").Resource(r.Resource)
 	if name != "" {
 		req = req.Name(name)
 	}
 	if verb != http.MethodGet && verb != http.MethodDelete {
-		req = req.Param("fieldManager", v1alpha1.FieldManager)
+		req = req.Param("fieldManager", c.manager)
 		if c.dryRun {
 			req = req.Param("dryRun", metav1.DryRunAll)
 		}
