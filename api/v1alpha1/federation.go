@@ -84,11 +84,18 @@ type Guard struct {
 type DNS struct {
 	// Zone is the suffix of published names.
 	Zone string `json:"zone,omitempty"`
-	// Provider is who serves the zone, as Federation v1's --dns-provider names it.
+	// Provider is who serves the zone. With builtin or coredns, the hub's pods do.
+	// Any other is left to ExternalDNS, which reads the hub's DNSEndpoints.
 	Provider string `json:"provider,omitempty"`
 	// ProviderConfigSecret names the Secret, in the hub's namespace in the host,
 	// that holds the file of Federation v1's --dns-provider-config.
 	ProviderConfigSecret string `json:"providerConfigSecret,omitempty"`
+	// Listen is the host:port at which the hub serves the zone, over UDP and TCP.
+	Listen string `json:"listen,omitempty"`
+	// Nameserver is the name that the zone is delegated to, for its NS record.
+	Nameserver string `json:"nameserver,omitempty"`
+	// Service says how resolvers reach the hub's pods.
+	Service Exposure `json:"service,omitzero"`
 }
 
 // Component is what the hub's three programs have in common.
@@ -173,13 +180,13 @@ type APIServer struct {
 	// Kubeconfigs use the first.
 	Hostnames []string `json:"hostnames,omitempty"`
 	// Service says how clients reach the server.
-	Service APIServerService `json:"service,omitzero"`
+	Service Exposure `json:"service,omitzero"`
 	// AdminToken adds to the administrator's kubeconfig a bearer token that never expires.
 	AdminToken bool `json:"adminToken,omitempty"`
 }
 
-// APIServerService says how clients reach the hub's API server.
-type APIServerService struct {
+// Exposure describes a Service in the host.
+type Exposure struct {
 	// Type is LoadBalancer (the default), NodePort or ClusterIP.
 	// +kubebuilder:validation:Enum=LoadBalancer;NodePort;ClusterIP
 	Type corev1.ServiceType `json:"type,omitempty"`

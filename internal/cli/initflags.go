@@ -82,7 +82,8 @@ func newInitSpecFlags(cmd *cobra.Command) *specFlags {
 	f.edits = append(f.edits, overrides.ApplyTo)
 
 	f.field("dns-zone-name", "the suffix of Services' published names", func(s *v1alpha1.FederationSpec, v string) { s.DNS.Zone = v })
-	f.field("dns-provider", "who serves the DNS zone", func(s *v1alpha1.FederationSpec, v string) { s.DNS.Provider = v })
+	f.field("dns-listen", "serve the zone from the hub's pods, at this address in them", func(s *v1alpha1.FederationSpec, v string) { s.DNS.Listen = v })
+	f.field("dns-provider", "who serves the DNS zone: builtin or coredns for the hub itself, any other for ExternalDNS", func(s *v1alpha1.FederationSpec, v string) { s.DNS.Provider = v })
 
 	ignoreFlag(cmd, "etcd-image", "", "etcd runs from --image")
 	f.list("etcd-servers", "the URLs of an external etcd", func(s *v1alpha1.FederationSpec, v []string) { s.Etcd.External.Servers = v })

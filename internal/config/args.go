@@ -127,6 +127,8 @@ func SettingsArgs(federation *v1alpha1.Federation) v1alpha1.Args {
 		"federation-name":   federation.Name,
 		"default-placement": spec.DefaultPlacement,
 		"dns-zone":          strings.TrimSuffix(spec.DNS.Zone, "."),
+		"dns-listen":        spec.DNS.Listen,
+		"dns-nameserver":    spec.DNS.Nameserver,
 		"dns-provider":      spec.DNS.Provider,
 	}
 	if spec.Guard.MaxRemovals != nil {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/settings"
 	"github.com/flotilla-k8s/flotilla/internal/suggest"
 )
 
@@ -74,7 +75,7 @@ func Validate(federation *v1alpha1.Federation) error {
 	}
 	p.oneOf("spec.defaultPlacement", spec.DefaultPlacement, "All", "None")
 	p.when(ptr.Deref(spec.Guard.MaxRemovals, 0) < 0, "spec.guard.maxRemovals", "must not be negative")
-	p.form("spec.dns.zone", strings.ToLower(strings.TrimSuffix(spec.DNS.Zone, ".")), validation.IsDNS1123Subdomain)
+	p.dns(spec.DNS)
 
 	p.apiServer(spec.APIServer)
 	p.component("spec.controllerManager", spec.ControllerManager)
@@ -121,10 +122,24 @@ func (p *problems) apiServer(server v1alpha1.APIServer) {
 		p.when(err != nil && len(validation.IsDNS1123Subdomain(strings.ToLower(strings.TrimPrefix(name, "*.")))) > 0,
 			"spec.apiServer.hostnames", fmt.Sprintf("%q is neither a DNS name nor an IP address; leave out any scheme and port", name))
 	}
-	service := server.Service
-	p.oneOf("spec.apiServer.service.type", string(service.Type), "LoadBalancer", "NodePort", "ClusterIP")
-	p.when(service.NodePort < 0 || service.NodePort > 65535, "spec.apiServer.service.nodePort", "must be from 0 to 65535")
-	p.when(service.NodePort != 0 && service.Type != "NodePort", "spec.apiServer.service.nodePort", "needs the service type NodePort")
+	p.exposure("spec.apiServer.service", server.Service)
+}
+
+func (p *problems) dns(dns v1alpha1.DNS) {
+	p.form("spec.dns.zone", strings.ToLower(strings.TrimSuffix(dns.Zone, ".")), validation.IsDNS1123Subdomain)
+	p.add("spec.dns.nameserver", new(settings.DomainName).Set(dns.Nameserver))
+	if dns.Listen != "" {
+		_, err := settings.Port(dns.Listen)
+		p.add("spec.dns.listen", err)
+		p.when(dns.Zone == "", "spec.dns.listen", "needs spec.dns.zone")
+	}
+	p.exposure("spec.dns.service", dns.Service)
+}
+
+func (p *problems) exposure(place string, service v1alpha1.Exposure) {
+	p.oneOf(place+".type", string(service.Type), "LoadBalancer", "NodePort", "ClusterIP")
+	p.when(service.NodePort < 0 || service.NodePort > 65535, place+".nodePort", "must be from 0 to 65535")
+	p.when(service.NodePort != 0 && service.Type != "NodePort", place+".nodePort", "needs the service type NodePort")
 }
 
 func (p *problems) etcd(etcd v1alpha1.Etcd) {
@@ -154,7 +169,7 @@ func CheckServe(federation *v1alpha1.Federation) error {
 	fields := map[string]any{
 		"namespace": spec.Namespace, "image": spec.Image, "imagePullPolicy": spec.ImagePullPolicy,
 		"imagePullSecrets": len(spec.ImagePullSecrets), "nodeSelector": len(spec.NodeSelector), "tolerations": len(spec.Tolerations),
-		"dns.providerConfigSecret": spec.DNS.ProviderConfigSecret, "apiServer.service": spec.APIServer.Service,
+		"dns.providerConfigSecret": spec.DNS.ProviderConfigSecret, "dns.service": spec.DNS.Service, "apiServer.service": spec.APIServer.Service,
 		"etcd.storage": spec.Etcd.Storage, "etcd.external.secret": spec.Etcd.External.Secret,
 		"podSecurity": spec.PodSecurity, "addons": len(spec.Addons), "apiServer.adminToken": spec.APIServer.AdminToken,
 	}

@@ -346,15 +346,48 @@ spec:
               dns:
                 description: DNS says how Services' names are published.
                 properties:
+                  listen:
+                    description: Listen is the host:port at which the hub serves the
+                      zone, over UDP and TCP.
+                    type: string
+                  nameserver:
+                    description: Nameserver is the name that the zone is delegated
+                      to, for its NS record.
+                    type: string
                   provider:
-                    description: Provider is who serves the zone, as Federation v1's
-                      --dns-provider names it.
+                    description: |-
+                      Provider is who serves the zone. With builtin or coredns, the hub's pods do.
+                      Any other is left to ExternalDNS, which reads the hub's DNSEndpoints.
                     type: string
                   providerConfigSecret:
                     description: |-
                       ProviderConfigSecret names the Secret, in the hub's namespace in the host,
                       that holds the file of Federation v1's --dns-provider-config.
                     type: string
+                  service:
+                    description: Service says how resolvers reach the hub's pods.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations go on the Service, for the host's
+                          load balancer.
+                        type: object
+                      nodePort:
+                        description: NodePort fixes the port of a NodePort Service.
+                        format: int32
+                        maximum: 65535
+                        minimum: 0
+                        type: integer
+                      type:
+                        description: Type is LoadBalancer (the default), NodePort
+                          or ClusterIP.
+                        enum:
+                        - LoadBalancer
+                        - NodePort
+                        - ClusterIP
+                        type: string
+                    type: object
                   zone:
                     description: Zone is the suffix of published names.
                     type: string

@@ -15,6 +15,7 @@ import (
 	"github.com/flotilla-k8s/flotilla/internal/inventory"
 	"github.com/flotilla-k8s/flotilla/internal/pods"
 	"github.com/flotilla-k8s/flotilla/internal/preview"
+	"github.com/flotilla-k8s/flotilla/internal/servicedns"
 	"github.com/flotilla-k8s/flotilla/internal/settings"
 	"github.com/flotilla-k8s/flotilla/internal/tunnel"
 )
@@ -36,6 +37,7 @@ func RunControllers(ctx context.Context, o Options) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return inventory.Run(ctx, o.Hub, o.Settings) })
+	group.Go(func() error { return servicedns.Publish(ctx, o.Hub, o.Settings) })
 	group.Go(func() error { return sync.Run(ctx) })
 	return group.Wait()
 }

@@ -39,6 +39,8 @@ func (p part) configure(federation *v1alpha1.Federation, object *unstructured.Un
 			service.Type = cmp.Or(spec.APIServer.Service.Type, service.Type)
 			service.Ports[0].NodePort = spec.APIServer.Service.NodePort
 		}, "spec")
+	case kind == "Service" && p.name == dnsService:
+		return configureDNS(spec.DNS, object)
 	case kind == "Deployment" || kind == "StatefulSet":
 		return errors.Join(
 			unstructured.SetNestedField(object.Object, int64(ptr.Deref(p.component.Replicas, 1)), "spec", "replicas"),

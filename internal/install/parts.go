@@ -62,6 +62,9 @@ func partsOf(federation *v1alpha1.Federation) ([]part, error) {
 		component(apiServer, "spec.apiServer", &spec.APIServer.Component, apiServerArgs(federation)),
 		component(controllerManager, "spec.controllerManager", &spec.ControllerManager, controllerManagerArgs(federation)),
 	)
+	if dnsListen(spec.DNS) != "" {
+		parts = append(parts, part{name: dnsService, place: "spec.dns"})
+	}
 	for i, addon := range spec.Addons {
 		place := fmt.Sprintf("spec.addons[%d]", i)
 		if addon.Data == "" && !slices.Contains(builtinAddons, addon.Name) {
@@ -188,6 +191,7 @@ func sharedSettings(federation *v1alpha1.Federation) v1alpha1.Args {
 func controllerManagerArgs(federation *v1alpha1.Federation) v1alpha1.Args {
 	return config.Merge(config.SettingsArgs(federation), config.ArgsOf(map[string]string{
 		"kubeconfig":                       credentialsDir + KubeconfigKey,
+		"dns-listen":                       dnsListen(federation.Spec.DNS),
 		"leader-elect":                     "true",
 		"listen":                           "0.0.0.0:10257",
 		"service-account-private-key-file": credentialsDir + pki.SigningKey,

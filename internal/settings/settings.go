@@ -17,9 +17,19 @@ type Settings struct {
 	Controllers map[string]bool
 
 	// DNSZone is the suffix of Services' published names. Empty publishes none.
-	DNSZone string
+	DNSZone DomainName
+	// DNSSuffix, if set, stands in for DNSZone.
+	DNSSuffix DomainName
 	// DNSProvider is who serves the zone, as Federation v1 named it.
 	DNSProvider string
+	// DNSListen is the built-in server's address. Empty runs none.
+	DNSListen string
+	// DNSNameserver is the name that the zone is delegated to.
+	DNSNameserver DomainName
+	// DNSResolver resolves load balancers' host names. Empty is the machine's resolver.
+	DNSResolver string
+	// DNSTTL is in seconds.
+	DNSTTL uint32
 
 	GuardMaxRemovals  int
 	GuardHubDeletions bool
@@ -39,6 +49,7 @@ func Defaults() Settings {
 	return Settings{
 		Name:               "flotilla",
 		DefaultPlacement:   "All",
+		DNSTTL:             30,
 		GuardMaxRemovals:   50,
 		MonitorPeriod:      5 * time.Second,
 		TokenRenewal:       7 * 24 * time.Hour,
@@ -58,8 +69,7 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.Name, "federation-name", s.Name, "the name that marks this federation's copies")
 	flags.StringVar(&s.DefaultPlacement, "default-placement", s.DefaultPlacement, "where an object goes when no placement matches it: All or None")
 	flags.Var((*controllers)(&s.Controllers), "controllers", "turn kinds or controllers off and on, as in services=false,widgets.example.com=false; may be repeated")
-	flags.StringVar(&s.DNSZone, "dns-zone", s.DNSZone, "the suffix of Services' published names")
-	flags.StringVar(&s.DNSProvider, "dns-provider", s.DNSProvider, "who serves the DNS zone")
+	s.addDNSFlags(flags)
 	flags.IntVar(&s.GuardMaxRemovals, "guard-max-removals", s.GuardMaxRemovals, "hold edits that would remove more copies than this within five minutes")
 	flags.BoolVar(&s.GuardHubDeletions, "guard-hub-deletions", s.GuardHubDeletions, "count deletions on the hub as removals too")
 	flags.DurationVar(&s.MonitorPeriod, "cluster-monitor-period", s.MonitorPeriod, "the time between two probes of a member")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/federation"
+	"github.com/flotilla-k8s/flotilla/internal/servicedns"
 	"github.com/flotilla-k8s/flotilla/internal/settings"
 )
 
@@ -64,10 +65,16 @@ func (m *Manager) Run(ctx context.Context, hub *rest.Config) error {
 	hub = rest.CopyConfig(hub)
 	hub.QPS = -1
 	hub.WarningHandler = rest.NoWarnings{}
-	if !m.election.LeaderElect {
-		return m.runControllers(ctx, hub)
-	}
-	return m.lead(ctx, hub, func(ctx context.Context) error { return m.runControllers(ctx, hub) })
+	group, ctx := errgroup.WithContext(ctx)
+	// A Service sends queries to every replica, leader or not.
+	group.Go(func() error { return servicedns.Serve(ctx, hub, m.Settings) })
+	group.Go(func() error {
+		if !m.election.LeaderElect {
+			return m.runControllers(ctx, hub)
+		}
+		return m.lead(ctx, hub, func(ctx context.Context) error { return m.runControllers(ctx, hub) })
+	})
+	return group.Wait()
 }
 
 func (m *Manager) runControllers(parent context.Context, hub *rest.Config) error {
