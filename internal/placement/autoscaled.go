@@ -3,6 +3,7 @@ package placement
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"k8s.io/utils/ptr"
@@ -25,9 +26,11 @@ type Autoscaled struct {
 func (d *decider) divideAutoscaled() {
 	v := d.newDivision(d.chosen())
 	a := v.autoscaler()
-	d.Autoscaler = ShareAutoscaler(a)
+	if d.Autoscaler = ShareAutoscaler(a); d.Settled {
+		d.Autoscaler = a.settle(d.Autoscaler)
+	}
 	shares := d.Autoscaled.Shares
-	if !d.Autoscaled.Shared {
+	if !d.Autoscaled.Shared || d.Settled {
 		shares = d.Autoscaler
 	}
 
@@ -57,6 +60,23 @@ func (d *decider) divideAutoscaled() {
 	// The shares have done the waiting.
 	d.Settled = true
 	v.handOver(false)
+}
+
+// settle returns where shares end if every member follows them, and none asks for more.
+func (a Autoscaler) settle(shares []v1alpha1.Assignment) []v1alpha1.Assignment {
+	seen := a.Observed
+	// Where the minimum equals the maximum, replicas move one at a time.
+	for range min(2*int64(a.Max)+2, 10000) {
+		a.Previous, a.Observed = shares, map[string]Scaling{}
+		for _, share := range shares {
+			running := min(max(seen[share.Name].Replicas, *share.MinReplicas), *share.Replicas)
+			a.Observed[share.Name] = Scaling{Max: *share.Replicas, Replicas: running, Ready: running}
+		}
+		if shares = ShareAutoscaler(a); reflect.DeepEqual(shares, a.Previous) {
+			break
+		}
+	}
+	return shares
 }
 
 // autoscaler says which members may have a share, and how large.

@@ -43,6 +43,8 @@ type snapshot struct {
 	records    map[objectRef]*v1alpha1.Distribution
 	tombstones map[objectRef]*v1alpha1.Distribution
 	referrers  map[objectRef][]objectRef
+	// autoscalers holds their names, by namespace.
+	autoscalers map[string][]string
 	// err is the first failure to read an object, after which no result may be trusted.
 	err error
 }
@@ -52,7 +54,7 @@ func (c *call) newSnapshot() (*snapshot, error) {
 	s := &snapshot{call: c, settings: settings.Defaults(), revisions: revision.NewStore(c.hub),
 		types: map[schema.GroupKind]*catalog.Type{}, clusters: map[string]*v1alpha1.Cluster{}, policies: map[objectRef]*wire.Object{},
 		sources: map[objectRef]*plan.Source{}, records: map[objectRef]*v1alpha1.Distribution{},
-		tombstones: map[objectRef]*v1alpha1.Distribution{}, referrers: map[objectRef][]objectRef{}}
+		tombstones: map[objectRef]*v1alpha1.Distribution{}, referrers: map[objectRef][]objectRef{}, autoscalers: map[string][]string{}}
 	builtin, err := catalog.Builtin(c.hub)
 	if err != nil {
 		return nil, err
@@ -69,7 +71,7 @@ func (c *call) newSnapshot() (*snapshot, error) {
 func (s *snapshot) loadNamespace(namespace string, objects bool) error {
 	queries := []wire.Query{{Resource: wire.Distributions, Namespace: namespace}, {Resource: wire.Placements, Namespace: namespace}, {Resource: wire.Overrides, Namespace: namespace}}
 	for _, t := range s.types {
-		if objects && t.Enabled(s.settings) && (namespace == "" || t.Resource.Namespaced) {
+		if (objects || t.Resource == wire.Autoscalers) && t.Enabled(s.settings) && (namespace == "" || t.Resource.Namespaced) {
 			queries = append(queries, wire.Query{Resource: t.Resource, Namespace: namespace})
 		}
 	}
@@ -140,6 +142,9 @@ func (s *snapshot) put(r wire.Resource, o *wire.Object) error {
 	if t == nil {
 		return nil
 	}
+	if wire.Autoscalers.Has(ref) && s.sources[ref] == nil {
+		s.autoscalers[o.Namespace] = append(slices.Clip(s.autoscalers[o.Namespace]), o.Name)
+	}
 	var err error
 	s.sources[ref], err = plan.NewSource(t, o, s.defaulter)
 	return err
@@ -163,6 +168,7 @@ func (s *snapshot) clone() *snapshot {
 	c := *s
 	c.types, c.clusters, c.policies = maps.Clone(s.types), maps.Clone(s.clusters), maps.Clone(s.policies)
 	c.sources, c.records, c.referrers = maps.Clone(s.sources), maps.Clone(s.records), maps.Clone(s.referrers)
+	c.autoscalers = maps.Clone(s.autoscalers)
 	return &c
 }
 
@@ -207,6 +213,14 @@ func (s *snapshot) Source(ref objectRef) *plan.Source {
 		}
 	}
 	return s.sources[ref]
+}
+
+// Autoscalers returns those in the object's namespace.
+func (s *snapshot) Autoscalers(ref objectRef) (sources []*plan.Source) {
+	for _, name := range s.autoscalers[ref.Namespace] {
+		sources = append(sources, s.sources[wire.Autoscalers.Ref(ref.Namespace, name)])
+	}
+	return sources
 }
 
 // Record returns an object's Distribution, or nil.

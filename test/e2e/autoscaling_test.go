@@ -96,6 +96,14 @@ func TestAutoscalerHeadroomMovesToTheBusyMember(t *testing.T) {
 	})
 
 	f.Hub.Apply(tf.Deployment("web", "nginx:2", 1))
+	f.Flotilla("explain", "hpa/web").OK().Contains("goes with Deployment/web", "of the hub's 3 to 12")
+	f.Flotilla("explain", "deployment/web").OK().Contains("the autoscaler web keeps it from 1 to")
+	tf.Eventually(t, "diff agrees with the engine", func() error {
+		if diff := f.Flotilla("diff"); diff.Code != 0 {
+			return fmt.Errorf("%s", diff)
+		}
+		return nil
+	})
 	f.US.Await("deployment/web", tf.Is(tf.Image, "nginx:2"), tf.Is(".spec.replicas", 7))
 
 	f.Hub.Apply(tf.Deployment("web", "nginx:2", 0))
