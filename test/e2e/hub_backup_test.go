@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"filippo.io/age"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -71,6 +72,37 @@ func TestHubComesBackFromABackup(t *testing.T) {
 	system.Patch("configmap/fleet", `{data: {paused: "false"}}`)
 	hub.Restart()
 	system.Get("configmap/fleet", tf.Is(".data.paused", "false"))
+}
+
+func TestRestoredHubPushesNothingOldUntilResumed(t *testing.T) {
+	t.Parallel()
+	f := tf.New(t, tf.Options{Members: 1})
+	f.Hub.Apply(tf.ConfigMap("app", "old"))
+	f.AwaitReady("configmap/app")
+	file := filepath.Join(t.TempDir(), "hub.backup")
+	f.Flotilla("backup", file).OK()
+	f.Hub.Apply(tf.ConfigMap("app", "new") + tf.ConfigMap("later", "new"))
+	f.EU.Await("configmap/later")
+	before := f.EU.Await("configmap/app", tf.Is(".data.value", "new"))
+
+	f.Hub.Kill()
+	hubOK(t, os.RemoveAll(f.Hub.DataDir))
+	tf.Flotilla(t, "restore", file, "--data-dir", f.Hub.DataDir).OK()
+	f.EU.Proxy.Forget()
+	f.Hub.Start()
+
+	// A paused hub sends no marker, but its record of one shows that the engine has run.
+	f.Hub.Apply(tf.ConfigMap("probe", "a"))
+	f.AwaitDistribution("configmap/probe", tf.Has(".status.copies[*].state"))
+	tf.Throughout(t, 2*time.Second, "the member keeps what is newer", func() error {
+		return tf.Is(".data.value", "new")(f.EU.Get("configmap/app"))
+	})
+	f.EU.AssertNoWrites(tf.Match{Resource: "configmaps"})
+
+	f.Hub.In(v1alpha1.SystemNamespace).Patch("configmap/fleet", `{data: {paused: null}}`)
+	f.EU.Await("configmap/app", tf.Is(".data.value", "old"), tf.Is(".metadata.uid", before.GetUID()))
+	f.Marker()
+	f.EU.Get("configmap/later")
 }
 
 func TestBackupAndRestoreRefuseBadInput(t *testing.T) {

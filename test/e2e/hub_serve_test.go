@@ -18,7 +18,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/pki"
@@ -181,8 +183,33 @@ func TestServeRefusesBadInput(t *testing.T) {
 	}
 
 	dir := filepath.Join(t.TempDir(), "hub")
+	federation := tf.WriteFile(t, "hub.yaml", "{apiVersion: flotilla.dev/v1alpha1, kind: Federation, spec: {etcd: {args: {data-dir: elsewhere}}}}")
+	tf.Flotilla(t, "serve", "--data-dir", dir, "--listen", "127.0.0.1:0", "--config", federation).Fails("--data-dir cannot be set")
 	withLittleDisk(t, "serve", "--data-dir", dir, "--listen", "127.0.0.1:0").Run(t).Fails("MiB free")
 	hubLeftNothing(t, dir)
+}
+
+func TestServeTakesAConfigAndOverrides(t *testing.T) {
+	t.Parallel()
+	federation := tf.WriteFile(t, "hub.yaml", `
+apiVersion: flotilla.dev/v1alpha1
+kind: Federation
+metadata: {name: prod}
+spec:
+  apiServer: {hostnames: [hub.example], args: {service-node-port-range: 1000-1999}}
+  etcd: {args: {max-request-bytes: "500000"}}`)
+	hub := tf.StartHub(t, "--config", federation, "--apiserver-arg-overrides=--service-node-port-range=2000-2999")
+	hubOK(t, hubRefused(hub.TryApply(`{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {type: NodePort, ports: [{port: 80, nodePort: 1000}]}}`), "2000-2999"))
+	hubOK(t, hubRefused(hub.TryApply(tf.ConfigMap("large", strings.Repeat("x", 600_000))), "too large"))
+
+	named := rest.CopyConfig(hub.Config)
+	named.ServerName = "hub.example"
+	_, err := discovery.NewDiscoveryClientForConfigOrDie(named).ServerVersion()
+	hubOK(t, err)
+
+	file := filepath.Join(t.TempDir(), "hub.backup")
+	hub.Flotilla("backup", file).OK()
+	tf.Flotilla(t, "restore", file, "--data-dir", filepath.Join(t.TempDir(), "hub")).OK().Contains("--federation-name=prod")
 }
 
 // withLittleDisk runs flotilla with a limit of a few KiB on each file, past which writes fail as on a full disk.

@@ -32,8 +32,8 @@ func ApplyLogs(config *logsapi.LoggingConfiguration, gate featuregate.FeatureGat
 	return logsapi.ValidateAndApplyWithOptions(config, &logsapi.LoggingOptions{ErrorStream: out, InfoStream: os.Stdout}, gate)
 }
 
-// harmless matches what upstream logs as an error in every good start.
-var harmless = regexp.MustCompile(`The manifest file is empty|Found stale data, removed previous endpoints|Failed to ensure lease exists.*kube-system.* not found`)
+// harmless matches what upstream logs as an error in a good start, as its parts wait for each other.
+var harmless = regexp.MustCompile(`The manifest file is empty|Found stale data, removed previous endpoints|namespaces .?"kube-system.?" not found|missing term information`)
 
 // quietWriter gets one klog entry a call, which starts with the letter of its severity.
 type quietWriter struct{}
@@ -69,5 +69,14 @@ func etcdLogger() *zap.Logger {
 			level >= zapcore.InfoLevel && klog.V(2).Enabled()
 	})
 	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), enabled)).Named("etcd")
+	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(etcdWriter{}), enabled)).Named("etcd")
+}
+
+type etcdWriter struct{}
+
+func (etcdWriter) Write(entry []byte) (int, error) {
+	if harmless.Match(entry) {
+		return len(entry), nil
+	}
+	return os.Stderr.Write(entry)
 }
