@@ -7,13 +7,11 @@ import (
 	"maps"
 	"os"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-)
 
-// hubExtension marks the kubeconfig entries that init wrote, which alone it may replace.
-const hubExtension = "flotilla.dev/hub"
+	"github.com/flotilla-k8s/flotilla/internal/install"
+)
 
 // hubContext is the cluster, user and context, all of one name, that init keeps in the user's kubeconfig.
 type hubContext struct {
@@ -37,7 +35,7 @@ func newHubContext(g *Globals, name string) (*hubContext, error) {
 }
 
 func (c *hubContext) isOurs(config *clientcmdapi.Config) bool {
-	return config.Clusters[c.name] != nil && config.Clusters[c.name].Extensions[hubExtension] != nil
+	return config.Clusters[c.name] != nil && config.Clusters[c.name].Extensions[install.KubeconfigExtension] != nil
 }
 
 func (c *hubContext) read() (*clientcmdapi.Config, error) {
@@ -60,7 +58,6 @@ func (c *hubContext) write(hub *clientcmdapi.Config, progress func(string)) erro
 		return err
 	}
 	hub = hub.DeepCopy()
-	hub.Clusters[c.name].Extensions = map[string]runtime.Object{hubExtension: &runtime.Unknown{Raw: []byte(`{"writtenBy":"flotilla init"}`)}}
 	if earlier := config.Contexts[c.name]; earlier != nil {
 		hub.Contexts[c.name].Namespace = earlier.Namespace
 	}

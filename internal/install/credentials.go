@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/flotilla-k8s/flotilla/internal/pki"
@@ -19,6 +20,9 @@ import (
 
 // KubeconfigKey is the key of the kubeconfig in KubeconfigSecret.
 const KubeconfigKey = "kubeconfig"
+
+// KubeconfigExtension marks the cluster in that kubeconfig, so that init knows which entries it may replace.
+const KubeconfigExtension = "flotilla.dev/hub"
 
 const tokenFile = "tokens.csv"
 
@@ -83,6 +87,7 @@ func (c *credentials) ensure(ctx context.Context) (pending []string, err error) 
 	inside := "https://" + internalHost(c.name, c.namespace)
 	admin := pki.Kubeconfig(c.name, cmp.Or(address.server, inside), files.Pair(pki.CA).Cert, files.Pair(pki.Admin))
 	admin.AuthInfos[c.name].Token, _, _ = strings.Cut(string(files[tokenFile]), ",")
+	admin.Clusters[c.name].Extensions = map[string]runtime.Object{KubeconfigExtension: &runtime.Unknown{Raw: fmt.Appendf(nil, `{"namespace":%q}`, c.namespace)}}
 	// client-go reads a renewed certificate again only if the kubeconfig names its file.
 	controller := pki.Kubeconfig(c.name, inside, files.Pair(pki.CA).Cert, pki.Pair{})
 	user := controller.AuthInfos[c.name]

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,6 +34,8 @@ type record struct {
 	// Spec is the settings in force, before any hook. File is those of them that the latest config file set.
 	Spec v1alpha1.FederationSpec  `json:"spec"`
 	File *v1alpha1.FederationSpec `json:"file,omitempty"`
+	// Federation is the UID of the object that the operator installed the hub from. It is empty after init.
+	Federation types.UID `json:"federation,omitempty"`
 	// Storage is where the data is.
 	Storage storage `json:"storage"`
 	// Objects is everything that the hub may have in the host, and all that may be deleted there.
@@ -85,6 +88,7 @@ func (r *record) checkStorage(federation *v1alpha1.Federation) error {
 
 func (r *record) remember(input Input, federation *v1alpha1.Federation, wanted []ref) {
 	r.Version, r.Spec, r.File, r.Storage = recordVersion, input.Federation.Spec, input.File, storageOf(federation)
+	r.Federation = input.Federation.UID
 	for _, object := range wanted {
 		if !slices.Contains(r.Objects, object) {
 			r.Objects = append(r.Objects, object)
@@ -146,6 +150,15 @@ func (h *Host) writeRecord(ctx context.Context, r *record) error {
 		r.stored, err = h.writeSecret(ctx, r.stored, r.name, r.namespace, recordSecret(r.name), map[string][]byte{recordKey: data})
 	}
 	return err
+}
+
+// InstalledFrom returns the UID of the Federation object that the named hub was last installed from, if any.
+func (h *Host) InstalledFrom(ctx context.Context, name, namespace string) (types.UID, error) {
+	r, err := h.readRecord(ctx, name, namespace)
+	if err != nil {
+		return "", err
+	}
+	return r.Federation, nil
 }
 
 // Locate returns the namespace of the named hub, or the default one if the host has no such hub.

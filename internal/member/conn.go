@@ -87,7 +87,7 @@ func endpointOf(cluster *v1alpha1.Cluster, getSecret func(name string) (*corev1.
 	return e, nil
 }
 
-// open makes a Conn without sending anything. hub is used only for a tunnel.
+// open makes a Conn without sending anything. hub may be nil unless there is a tunnel.
 func (e endpoint) open(name string, hub *rest.Config) (*Conn, error) {
 	conn := &Conn{Name: name, endpoint: e, hangUp: func() {}}
 	if e.tunnel != "" {
@@ -106,6 +106,10 @@ func (e endpoint) open(name string, hub *rest.Config) (*Conn, error) {
 		}
 		conn.Config = &rest.Config{Host: strings.TrimSuffix(e.server, "/"), BearerToken: e.token, Transport: transport}
 		conn.hangUp = hangUp
+		if hub != nil {
+			// A leader's wrapper stops its writes when its lease runs out, to members as to the hub.
+			conn.Config.WrapTransport = hub.WrapTransport
+		}
 	}
 	conn.URL = conn.Config.Host
 	conn.Config.QPS = -1

@@ -157,8 +157,13 @@ func (r *reconciler) uninstall(ctx context.Context, object *unstructured.Unstruc
 		return nil
 	}
 	namespace, _, _ := unstructured.NestedString(object.Object, "spec", "namespace")
-	progress := func(message string) { log.FromContext(ctx).Info(message) }
-	if _, err := r.host.Uninstall(ctx, object.GetName(), cmp.Or(namespace, v1alpha1.SystemNamespace), false, progress); err != nil {
+	namespace = cmp.Or(namespace, v1alpha1.SystemNamespace)
+	source, err := r.host.InstalledFrom(ctx, object.GetName(), namespace)
+	// A Federation that was refused must not take down a hub of that name which init made.
+	if err == nil && source == object.GetUID() {
+		_, err = r.host.Uninstall(ctx, object.GetName(), namespace, false, func(message string) { log.FromContext(ctx).Info(message) })
+	}
+	if err != nil {
 		return err
 	}
 	controllerutil.RemoveFinalizer(object, finalizer)

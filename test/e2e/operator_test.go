@@ -29,7 +29,8 @@ func TestOperator(t *testing.T) {
 	host.run("operator", "install", "--image=registry.example/flotilla:v1").OK()
 	running := host.start("operator", "--image=registry.example/flotilla:v1")
 
-	host.Apply(operatedHub, "undecodable", `{apiServer: {args: {v: {a: b}}}}`)
+	host.run("init", "undecodable", "-n", "other", insideOnly, "--wait=false").OK()
+	host.Apply(operatedHub, "undecodable", `{namespace: other, apiServer: {args: {v: {a: b}}}}`)
 	host.Apply(operatedHub, "prod", `{controllerManager: {args: {controlers: jobs=false}}}`)
 	host.Await("federation/undecodable", testfleet.Reason("Ready", "InvalidConfig"))
 	host.Await("federation/prod", testfleet.Reason("Ready", "InvalidConfig"), testfleet.Has(".status.conditions[*].message", `the nearest is "--controllers"`))
@@ -75,6 +76,8 @@ func TestOperator(t *testing.T) {
 	host.Absent("deployment/prod-apiserver", "statefulset/prod-etcd", "service/prod-apiserver", "secret/prod-kubeconfig")
 	host.Get("pvc/data-prod-etcd-0")
 	host.Get("secret/prod-pki")
+	// This Federation was refused, so the hub that init made under its name is not its to remove.
+	host.In("other").Get("deployment/undecodable-apiserver")
 	if err := running.Stop(testfleet.Patience); err != nil {
 		t.Errorf("stopping the operator: %v\n%s", err, running.Output())
 	}

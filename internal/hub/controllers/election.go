@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"sync/atomic"
 	"time"
@@ -18,7 +19,7 @@ import (
 var errLeaseLost = errors.New("lost the leader's lease; exiting so that only the new leader writes")
 
 // lead calls run once this process holds the lease. If the lease is lost it returns without waiting for run.
-func (m *Manager) lead(ctx context.Context, hub *rest.Config, run func(context.Context) error) error {
+func (m *Manager) lead(ctx context.Context, hub *rest.Config, run func(context.Context, *rest.Config) error) error {
 	host, err := os.Hostname()
 	if err != nil {
 		return err
@@ -53,7 +54,10 @@ func (m *Manager) lead(ctx context.Context, hub *rest.Config, run func(context.C
 	case <-ctx.Done():
 	case leading := <-won:
 		klog.InfoS("Leading", "identity", identity.Identity)
-		err = whileHeld(ctx, run, func() bool { return leading.Err() == nil && lock.age() < e.RenewDeadline.Duration })
+		held := func() bool { return leading.Err() == nil && lock.age() < e.RenewDeadline.Duration }
+		fenced := rest.CopyConfig(hub)
+		fenced.Wrap(func(next http.RoundTripper) http.RoundTripper { return fence{next, held} })
+		err = whileHeld(ctx, func(ctx context.Context) error { return run(ctx, fenced) }, held)
 		if errors.Is(err, errLeaseLost) {
 			return err
 		}
@@ -61,6 +65,23 @@ func (m *Manager) lead(ctx context.Context, hub *rest.Config, run func(context.C
 	resign()
 	<-resigned
 	return err
+}
+
+// fence refuses each write once the lease has run out. A process that wakes from a
+// freeze would otherwise write from its old caches until whileHeld next looks.
+type fence struct {
+	next http.RoundTripper
+	held func() bool
+}
+
+func (f fence) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method == http.MethodGet || f.held() {
+		return f.next.RoundTrip(request)
+	}
+	if request.Body != nil {
+		_ = request.Body.Close()
+	}
+	return nil, errLeaseLost
 }
 
 // whileHeld runs run, and gives it up as soon as held is false.

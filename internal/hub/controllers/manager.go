@@ -72,7 +72,7 @@ func (m *Manager) Run(ctx context.Context, hub *rest.Config) error {
 		if !m.election.LeaderElect {
 			return m.runControllers(ctx, hub)
 		}
-		return m.lead(ctx, hub, func(ctx context.Context) error { return m.runControllers(ctx, hub) })
+		return m.lead(ctx, hub, m.runControllers)
 	})
 	return group.Wait()
 }
