@@ -12,6 +12,7 @@ import (
 	"maps"
 	"os"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -76,11 +77,17 @@ func Parse(text []byte) (*v1alpha1.Federation, error) {
 	return federation, Validate(federation)
 }
 
+var wrongType = regexp.MustCompile(`cannot unmarshal (.+) into Go struct field \w*\.(\S+) of type (.+)`)
+
 // DecodeStrict decodes JSON, and reports each unknown field with the nearest known one.
 func DecodeStrict(document []byte, into any) error {
 	unknown, err := kjson.UnmarshalStrict(document, into)
 	if err != nil {
-		return errors.New(strings.NewReplacer("json: ", "", "Go struct field ", "", "Component.", "").Replace(err.Error()))
+		// The message names Go's types, which mean nothing to the file's author.
+		if parts := wrongType.FindStringSubmatch(err.Error()); parts != nil {
+			return fmt.Errorf("%s: found %s, want %s", strings.ReplaceAll(parts[2], "Component.", ""), parts[1], parts[3])
+		}
+		return err
 	}
 	for i, err := range unknown {
 		var field kjson.FieldError

@@ -65,7 +65,7 @@ func TestBadConfigs(t *testing.T) {
 		header + "spec: {etcd: {replica: 3}}":                         `the nearest is "replicas"`,
 		header + "spec: {addons: [{name: a, enable: true}]}":          `spec.addons[0].enable: unknown field "enable"; the nearest is "enabled"`,
 		header + "spec: {image: a, image: b}":                         "already set",
-		header + "spec: {etcd: {replicas: two}}":                      "spec.etcd.replicas",
+		header + "spec: {etcd: {replicas: two}}":                      "spec.etcd.replicas: found string, want int32",
 		header + "spec: {etcd: {replicas: 2}}":                        "spec.etcd.replicas: must be 1 or 3",
 		header + "spec: {defaultPlacement: none}":                     `the nearest is "None"`,
 		header + "spec: {apiServer: {args: {a: {b: c}}}}":             "a value in args",
