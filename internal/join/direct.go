@@ -58,7 +58,26 @@ func (j *joining) direct(ctx context.Context) (*v1alpha1.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return j.awaitReady(ctx, joined, 12*time.Second)
+	if joined, err = j.awaitReady(ctx, joined, 12*time.Second); err != nil {
+		return nil, err
+	}
+	j.dropReplacedSecret(ctx, secretName)
+	return joined, nil
+}
+
+// dropReplacedSecret deletes the Secret of an earlier join under another --secret-name, whose token still works.
+func (j *joining) dropReplacedSecret(ctx context.Context, current string) {
+	if j.existing == nil || j.existing.Spec.SecretRef == nil || j.existing.Spec.SecretRef.Name == current {
+		return
+	}
+	var old corev1.Secret
+	err := j.hub.Get(ctx, inSystem(j.existing.Spec.SecretRef.Name), &old)
+	if err == nil && j.hub.ownsSecret(j.Name, &old) {
+		err = j.hub.Delete(ctx, &old)
+	}
+	if client.IgnoreNotFound(err) != nil {
+		j.Warn("the earlier credential stays on the hub: %v", err)
+	}
 }
 
 func (j *joining) secretName(ctx context.Context) (string, error) {

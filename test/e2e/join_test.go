@@ -150,6 +150,16 @@ func TestJoin(t *testing.T) {
 		f.Flotilla("join", "eu", eu).OK().Lacks("warning:")
 	})
 
+	t.Run("a token of the user's own is stored as it is", func(t *testing.T) {
+		f := f.For(t)
+		own := "--credentials-kubeconfig=" + f.US.Proxy.Kubeconfig
+		f.Flotilla("join", "us", own).OK()
+		f.Flotilla("join", "us", own, "--secret-name=mine").OK()
+		f.US.In(v1alpha1.SystemNamespace).Absent(memberAccount, memberBinding)
+		f.Flotilla("unjoin", "us").OK().Lacks("Could not", "Left on the hub")
+		f.Hub.In(v1alpha1.SystemNamespace).Absent("secret/cluster-us", "secret/mine")
+	})
+
 	t.Run("a proxy and a server name carry over, and a plugin runs only in the CLI", func(t *testing.T) {
 		f := f.For(t)
 		member, _ := url.Parse(f.US.Proxy.URL)

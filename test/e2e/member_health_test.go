@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -43,7 +44,7 @@ func TestMemberHealth(t *testing.T) {
 		f.EU.Await("configmap/app", kept, testfleet.Is(".data.value", "1"))
 	}
 
-	t.Run("a failed probe, load and a restart change nothing", func(t *testing.T) {
+	t.Run("a failed probe, load, a stalled hub and a restart change nothing", func(t *testing.T) {
 		f := f.For(t)
 		unwritten := testfleet.Is(".metadata.resourceVersion", f.Hub.Await(eu, ready, testfleet.Has(".status.available")).GetResourceVersion())
 		once, failed := identityProbes, false
@@ -60,6 +61,10 @@ func TestMemberHealth(t *testing.T) {
 		f.EU.Proxy.Hang(identityProbes)
 		awaitProbes(t, f.EU, 4)
 		f.EU.Proxy.Heal()
+		hubOK(t, syscall.Kill(f.Hub.Pid(), syscall.SIGSTOP))
+		time.Sleep(3 * time.Second) // the length of the stall, which outlasts a probe's timeout
+		hubOK(t, syscall.Kill(f.Hub.Pid(), syscall.SIGCONT))
+		awaitProbes(t, f.EU, 2)
 		f.Hub.Restart()
 		awaitProbes(t, f.EU, 4)
 		f.Hub.Get(eu, unwritten)
@@ -83,10 +88,17 @@ func TestMemberHealth(t *testing.T) {
 		repairs(f)
 	})
 
-	t.Run("a revoked token is named, and a new one needs no restart", func(t *testing.T) {
+	t.Run("a revoked token is named and moves nothing, and a new one needs no restart", func(t *testing.T) {
 		f := f.For(t)
+		f.Hub.Apply(`{apiVersion: flotilla.dev/v1alpha1, kind: Placement, metadata: {name: web},
+  spec: {resources: [{kind: Deployment}], replicas: {mode: Divide}, failover: {after: 1s}}}`)
+		f.Hub.Apply(testfleet.Deployment("web", "nginx", 4))
+		f.AwaitReady("deployment/web")
 		f.EU.In(v1alpha1.SystemNamespace).Delete(memberAccount)
 		f.Hub.Await(eu, readyBecause(v1alpha1.ReasonCredentialRefused), testfleet.Has(".status.conditions[0].message", "flotilla join eu"))
+		awaitProbes(t, f.EU, 6)
+		f.Marker(f.US)
+		f.US.Get("deployment/web", testfleet.Is(".spec.replicas", 2))
 		f.Join(f.EU)
 		f.EU.Proxy.DropConnections()
 		repairs(f)
