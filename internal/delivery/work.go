@@ -7,6 +7,7 @@ import (
 	"unique"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/kinds"
@@ -144,7 +145,9 @@ func (t *turn) remove(ctx context.Context) Report {
 		return Report{State: obstacle.State, Message: obstacle.Message, Done: obstacle.State == v1alpha1.CopyKept}
 	case err != nil:
 		t.backOff()
-		return Report{State: v1alpha1.CopyFailed, Message: "removing the copy: " + err.Error()}
+		// While one of its aggregated APIs is down, a member cannot show that a Namespace is empty.
+		_, partial := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err)
+		return Report{State: v1alpha1.CopyFailed, Message: "removing the copy: " + err.Error(), Lasting: partial}
 	}
 	return report
 }

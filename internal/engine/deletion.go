@@ -65,7 +65,7 @@ func (t *turn) deleted(ctx context.Context) error {
 		if state == v1alpha1.CopyUnreachable || state == v1alpha1.CopyPaused {
 			holding = holding || patience > 0
 			t.recheck(max(patience, time.Second))
-		} else if removal.behind == "" {
+		} else if removal.behind == "" && !removal.report.Lasting { // the tombstone keeps trying those
 			holding = true
 		}
 	}
