@@ -1,0 +1,47 @@
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	tf "github.com/flotilla-k8s/flotilla/internal/testfleet"
+)
+
+// shrinkNode sets how much CPU a member has.
+func shrinkNode(m *tf.Member, cpu string) {
+	m.Patch("node/simulated", fmt.Sprintf(`status: {allocatable: {cpu: %q}}`, cpu), "status")
+}
+
+func TestCapacityAndTaints(t *testing.T) {
+	t.Parallel()
+	fleet := quickFleet(t)
+
+	t.Run("capacity", func(t *testing.T) {
+		f := fleet.For(t)
+		for i, cpu := range []string{"30", "20", "10"} {
+			shrinkNode(f.Members[i], cpu)
+			f.Hub.Await("cluster/"+f.Members[i].Name, tf.Is(".status.available.cpu", cpu))
+		}
+		awaitShares(applyExample(t, f, "capacity"), 3, 2, 1)
+	})
+
+	t.Run("unschedulable replicas move", func(t *testing.T) {
+		f := fleet.NewNamespace(t)
+		// One pod of the example above takes 500m.
+		shrinkNode(f.Asia, "700m")
+		f.Hub.Apply(policyYAML("Placement", "web", `{clusters: {names: [us, asia]}, replicas: {mode: Divide}}`) + tf.Deployment("web", "web:1", 8))
+		awaitShares(f, -1, 6, 2)
+		f.AwaitReady("deployment/web")
+		shrinkNode(f.Asia, "10")
+	})
+
+	t.Run("tolerations", func(t *testing.T) {
+		f := fleet.For(t)
+		f.Hub.Patch("cluster/asia", `spec: {taints: [{key: gpu, effect: NoSchedule}]}`)
+		defer f.Hub.Patch("cluster/asia", `spec: {taints: null}`)
+		f = applyExample(t, f, "tolerations")
+		f.AwaitDistribution("deployment/web", tf.Chosen("eu", "us"))
+		f.Await("deployment/trainer")
+		f.Asia.Absent("deployment/web")
+	})
+}
