@@ -14,7 +14,7 @@ func shrinkNode(m *tf.Member, cpu string) {
 
 func TestCapacityAndTaints(t *testing.T) {
 	t.Parallel()
-	fleet := quickFleet(t)
+	fleet := quickFleet(t, "--unschedulable-after=3s")
 
 	t.Run("capacity", func(t *testing.T) {
 		f := fleet.For(t)

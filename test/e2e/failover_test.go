@@ -17,10 +17,10 @@ import (
 	tf "github.com/flotilla-k8s/flotilla/internal/testfleet"
 )
 
-// quickFleet notices a lost or full member within seconds.
-func quickFleet(t *testing.T) *tf.Fleet {
+// quickFleet notices a lost member within seconds.
+func quickFleet(t *testing.T, controllerArgs ...string) *tf.Fleet {
 	t.Helper()
-	return tf.New(t, tf.Options{Members: 3, ControllerArgs: []string{"--cluster-monitor-period=1s", "--unschedulable-after=3s"}})
+	return tf.New(t, tf.Options{Members: 3, ControllerArgs: append(controllerArgs, "--cluster-monitor-period=1s")})
 }
 
 func cutOff(f *tf.Fleet, members ...*tf.Member) {
