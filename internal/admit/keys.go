@@ -96,7 +96,4 @@ func (r *request) warnOfUnknown(ctx context.Context, annotations map[string]stri
 			warning.AddWarning(ctx, "", fmt.Sprintf("the annotation %s has no effect; Flotilla reads %v", key, userAnnotations))
 		}
 	}
-	if _, ok := annotations[v1alpha1.AnnotationClusters]; ok && r.kind == kindNamespace && scope.BuiltinNamespace(r.object.GetName()) {
-		warning.AddWarning(ctx, "", "every cluster has this namespace, so "+v1alpha1.AnnotationClusters+" does not bound its contents; use an enforced ClusterPlacement")
-	}
 }

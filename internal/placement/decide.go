@@ -27,7 +27,7 @@ type Input struct {
 	Placement *policy.Placement
 	// DefaultNone keeps an object without a placement out of every cluster.
 	DefaultNone bool
-	// Bound is nil for cluster-scoped objects and built-in namespaces.
+	// Bound is nil for cluster-scoped objects.
 	Bound *Bound
 	// Followed maps a cluster to a workload there that refers to this object.
 	Followed map[string]string
