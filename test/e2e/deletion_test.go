@@ -81,7 +81,7 @@ func TestKeptCopiesAreReleased(t *testing.T) {
 func awaitStray(t *testing.T, f *tf.Fleet, member, name string) {
 	t.Helper()
 	f.Hub.Await("clusters.flotilla.dev/"+member, tf.Has(".status.strays[*].name", name))
-	awaitStatusSays(t, f, []string{"-A"}, "tray", name)
+	f.Flotilla("status", "-A").Contains("tray", name)
 }
 
 func TestANamespaceWithForeignContentsIsKept(t *testing.T) {
@@ -133,6 +133,8 @@ func TestDeletionDoesNotWaitForeverOnACutMember(t *testing.T) {
 	f := tf.New(t, tf.Options{Members: 2, ControllerArgs: []string{"--deletion-wait=1h", "--cluster-monitor-period=1s"}})
 	doomed := f.NewNamespace(t)
 	doomed.Hub.Apply(tf.ConfigMap("inside", "1"))
+	f.Hub.Apply(gadgetCRD("cut.example.com") + `{apiVersion: cut.example.com/v1, kind: Gadget, metadata: {name: g}}`)
+	f.AwaitReady("gadgets.cut.example.com/g")
 	f.Hub.Apply(annotatedConfigMap("near", v1alpha1.AnnotationClusters, "region=eu") + tf.ConfigMap("everywhere", "1"))
 	f.AwaitReady("configmap/near")
 	f.AwaitReady("configmap/everywhere")
@@ -149,13 +151,14 @@ func TestDeletionDoesNotWaitForeverOnACutMember(t *testing.T) {
 	f.Hub.SetArgs("--controllermanager-arg-overrides=--deletion-wait=1s")
 	f.Hub.Restart()
 	f.Hub.Delete("namespace/" + doomed.Namespace)
-	f.Hub.AwaitGone("configmap/everywhere", "namespace/"+doomed.Namespace)
+	f.Hub.Delete("crd/gadgets.cut.example.com")
+	f.Hub.AwaitGone("configmap/everywhere", "namespace/"+doomed.Namespace, "crd/gadgets.cut.example.com")
 	f.US.Get("configmap/everywhere")
 
 	// The intent must outlast both the hub's objects and the process that saw them go.
 	f.Hub.Restart()
 	f.US.Proxy.Heal()
 	doomed.US.AwaitGone("configmap/inside", "namespace/"+doomed.Namespace)
-	f.US.AwaitGone("configmap/everywhere")
+	f.US.AwaitGone("configmap/everywhere", "crd/gadgets.cut.example.com")
 	f.Hub.AwaitCount(0, "clusterdistributions.flotilla.dev")
 }

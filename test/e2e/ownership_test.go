@@ -6,6 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	tf "github.com/flotilla-k8s/flotilla/internal/testfleet"
 )
@@ -26,11 +29,6 @@ func awaitWarning(t *testing.T, hub *tf.Cluster, kind, name string, texts ...str
 	})
 }
 
-func awaitStatusSays(t *testing.T, f *tf.Fleet, args []string, texts ...string) {
-	t.Helper()
-	tf.Eventually(t, "flotilla status", func() error { return f.Flotilla(append([]string{"status"}, args...)...).Has(texts...) })
-}
-
 func TestDriftIsRepaired(t *testing.T) {
 	t.Parallel()
 	f := tf.Shared(t)
@@ -45,12 +43,54 @@ func TestDriftIsRepaired(t *testing.T) {
 	f.EU.Patch("configmap/app", `{data: null}`)
 	f.EU.Await("configmap/app", tf.Is(".data.value", "1"))
 
+	f.EU.Patch("configmap/app", `{metadata: {labels: null}}`)
+	f.EU.Await("configmap/app", tf.Is(federationLabel, "flotilla"))
+	f.EU.Patch("configmap/app", `{metadata: {annotations: null}}`)
+	f.EU.Await("configmap/app", tf.Has(`.metadata.annotations.flotilla\.dev/hash`))
+
 	f.US.Delete("configmap/app")
 	f.US.Await("configmap/app", tf.Is(".data.value", "1"))
 	f.Asia.Delete("namespace/" + f.Namespace)
 	f.Asia.Await("namespace/"+f.Namespace, tf.Is(".status.phase", "Active"))
 	f.Asia.Await("deployment/web", tf.Is(".status.readyReplicas", 2))
 	f.AwaitReady("deployment/web")
+}
+
+func TestADeletedCRDComesBackWithItsResources(t *testing.T) {
+	t.Parallel()
+	f := tf.Shared(t)
+	group := f.Namespace + ".example.com"
+	ref := "gadgets." + group + "/g"
+	f.Hub.Apply(gadgetCRD(group)+`{apiVersion: %s/v1, kind: Gadget, metadata: {name: g}, spec: {size: 1}}`, group)
+	before := f.EU.Await(ref).GetUID()
+	f.AwaitReady(ref)
+
+	f.EU.Delete("crd/gadgets." + group)
+	f.EU.Await(ref, func(gadget *unstructured.Unstructured) error {
+		if gadget.GetUID() == before {
+			return errors.New("it has yet to be deleted")
+		}
+		return nil
+	})
+	f.EU.Patch(ref, `{spec: {size: 2}}`)
+	f.EU.Await(ref, tf.Is(".spec.size", 1))
+	f.AwaitReady(ref)
+}
+
+func TestAReplacedCopyIsRepaired(t *testing.T) {
+	t.Parallel()
+	f := tf.Shared(t)
+	f.Hub.Apply(tf.ConfigMap("app", "1"))
+	f.AwaitReady("configmap/app")
+
+	// The label and the annotation stay, but Flotilla's entry in managedFields goes.
+	edited := f.EU.Get("configmap/app")
+	edited.Object["data"] = map[string]any{"other": "2"}
+	edited.SetManagedFields([]metav1.ManagedFieldsEntry{{}})
+	if _, err := f.EU.Resource("configmaps").Update(t.Context(), edited, metav1.UpdateOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	f.EU.Await("configmap/app", tf.Is(".data.value", "1"), tf.Is(".data.other", "2"), tf.Is(".metadata.uid", edited.GetUID()))
 }
 
 func TestOneRefusalBlocksNothingElse(t *testing.T) {
@@ -299,8 +339,13 @@ spec: {policyName: mirror}
 	f.Hub.Apply(tf.Deployment("web", "web:1", 1) + `
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: robot}}
 ---
-{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token,
- metadata: {name: robot, annotations: {kubernetes.io/service-account.name: robot}}}
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: robot
+  labels: {flotilla.dev/target: both} # so that the hub has a token which could leak
+  annotations: {kubernetes.io/service-account.name: robot}
 `)
 	f.EU.Await("deployment/web", tf.Is(tf.Image, "mirror.example/web:1"), tf.Has(`.metadata.annotations.deployment\.kubernetes\.io/revision`))
 	f.AwaitReady("deployment/web")
