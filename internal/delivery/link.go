@@ -49,13 +49,15 @@ type Want struct {
 	Adopt bool
 	// After are written first: the Namespace, the CRD, and what a workload refers to.
 	After []v1alpha1.ObjectRef
+	// Deleted says that a removal is for an object deleted on the hub, which takes its contents along.
+	Deleted bool
 	// Pods, if set, selects the pods to check for being unschedulable.
 	Pods string
 }
 
 func (w *Want) same(other *Want) bool {
 	return w.Action == other.Action && w.Type == other.Type && w.Source == other.Source && w.Tag == other.Tag &&
-		w.Adopt == other.Adopt && w.Pods == other.Pods && slices.Equal(w.After, other.After) &&
+		w.Adopt == other.Adopt && w.Deleted == other.Deleted && w.Pods == other.Pods && slices.Equal(w.After, other.After) &&
 		(w.Copy == other.Copy || w.Copy != nil && other.Copy != nil && w.Copy.Hash == other.Copy.Hash)
 }
 

@@ -229,15 +229,16 @@ func (s *session) deleteAlone(ctx context.Context, r wire.Resource, ref v1alpha1
 }
 
 // leaving reports whether a copy inside a Namespace or CRD that is being removed will be removed too.
-// A Namespace takes its contents along. A custom resource may still be wanted, and then keeps its CRD.
+// A Namespace takes its contents along, and so does a CRD that is deleted on the hub, though the news of them may
+// come later. Where a CRD only leaves a member, a custom resource may still be wanted there, and then keeps it.
 func (l *Link) leaving(container, inside v1alpha1.ObjectRef) bool {
 	if !l.Hub.Claims(inside, l.Member) {
 		return false
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	e := l.entries[inside]
-	return wire.Namespaces.Has(container) || e == nil || e.want.Action != Apply
+	outer, e := l.entries[container], l.entries[inside]
+	return wire.Namespaces.Has(container) || outer != nil && outer.want.Deleted || e == nil || e.want.Action != Apply
 }
 
 // firstInside returns a copy in a Namespace that has yet to go, which spares listing the member.

@@ -135,7 +135,7 @@ func (t *turn) prerequisites() []objectRef {
 }
 
 func (t *turn) removal(spec *v1alpha1.DistributionSpec) *delivery.Want {
-	want := &delivery.Want{Action: delivery.Delete, Source: spec.UID, Tag: "remove"}
+	want := &delivery.Want{Action: delivery.Delete, Source: spec.UID, Tag: "remove", Deleted: spec.Deleted}
 	if spec.Release {
 		want.Action = delivery.Release
 	}
