@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -110,10 +111,19 @@ func (w Writer) Prepare(ctx context.Context, o Order, live *wire.Object) (map[st
 	if err != nil {
 		return nil, err
 	}
-	if seen.Ours && seen.Hash == o.Copy.Hash && ownership.Covers([]byte(seen.fields.Value()), object) {
+	if seen.Ours && seen.Hash == o.Copy.Hash && intact(o, object, live, seen) {
 		return nil, ErrUnchanged
 	}
 	return object, nil
+}
+
+// intact reports whether live still has every field of object. Without managedFields, it compares their values.
+func intact(o Order, object map[string]any, live *wire.Object, seen *Seen) bool {
+	if len(live.ManagedFields) > 0 {
+		return ownership.Covers([]byte(seen.fields.Value()), object)
+	}
+	whole, err := live.Unstructured(o.Copy.Resource)
+	return err == nil && equality.Semantic.DeepDerivative(object, whole.Object)
 }
 
 // takeFields takes over the previous applier's fields, so that the next apply removes those that the hub's object lacks.

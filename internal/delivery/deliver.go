@@ -76,7 +76,7 @@ func (t *turn) deliver(ctx context.Context) Report {
 }
 
 func (t *turn) holds(seen *Seen) bool {
-	return seen.Holds(t.want.Copy) || seen.Hash == t.want.Copy.Hash && t.memo.settled == settled{seen.UID, seen.fields}
+	return seen.Holds(t.want.Copy) || seen.Hash == t.want.Copy.Hash && t.memo.settled == settled{seen.UID, seen.fields, seen.version}
 }
 
 // whilePaused tells a copy that needs a write from one that only looks so, which takes a read.
@@ -218,7 +218,7 @@ func (t *turn) accept(w *watch, reply *wire.Object) (*Seen, error) {
 	if kind.HasStatus {
 		seen.observation = kind.Observe(whole)
 	}
-	t.memo.settled = settled{seen.UID, seen.fields}
+	t.memo.settled = settled{seen.UID, seen.fields, seen.version}
 	t.memo.dropped = strings.Join(ownership.Dropped(t.want.Copy.Object, whole.Object), ", ")
 	w.NoteAs(reply, seen)
 	return seen, nil

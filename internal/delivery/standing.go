@@ -25,7 +25,10 @@ type Seen struct {
 
 	// fields is Flotilla's entry in managedFields. Most copies of an object have the same.
 	fields unique.Handle[string]
-	// contested says that fields which Flotilla cedes may have been taken.
+	// version is set where managedFields are missing, since any change may then be drift.
+	version string
+	// contested says that the whole object must be read before a write: fields which Flotilla cedes
+	// may have been taken, or only its contents can show whether it needs one.
 	contested   bool
 	observation *kinds.Observation
 }
@@ -37,9 +40,12 @@ func See(o *wire.Object, kind kinds.Kind, federation string) *Seen {
 	// A server drops the managedFields of an object that is too large for them.
 	applied := slices.ContainsFunc(o.ManagedFields, isOurEntry) || len(o.ManagedFields) == 0 && seen.Hash != ""
 	seen.Ours = applied && o.Labels[v1alpha1.LabelFederation] == federation
-	if kind.ReplicasPath != nil {
+	switch {
+	case len(o.ManagedFields) == 0:
+		seen.version, seen.contested = o.ResourceVersion, true
+	case kind.ReplicasPath != nil:
 		seen.contested = ownership.Taken(o.ManagedFields, kind.ReplicasPath...)
-	} else {
+	default:
 		seen.contested = o.Namespace == "" && len(o.ManagedFields) > 1
 	}
 	return seen
@@ -51,7 +57,7 @@ func isOurEntry(e metav1.ManagedFieldsEntry) bool {
 
 // Holds reports whether the object is that copy, with no field changed or removed since.
 func (s *Seen) Holds(c *plan.Copy) bool {
-	return s.Ours && s.Hash == c.Hash && (s.fields.Value() == "" || c.CoveredBy(s.fields.Value()))
+	return s.Ours && s.Hash == c.Hash && s.version == "" && (s.fields.Value() == "" || c.CoveredBy(s.fields.Value()))
 }
 
 // observe adds the health of an object that is at hand whole.

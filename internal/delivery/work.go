@@ -43,8 +43,9 @@ type memo struct {
 }
 
 type settled struct {
-	uid    types.UID
-	fields unique.Handle[string]
+	uid     types.UID
+	fields  unique.Handle[string]
+	version string
 }
 
 // turn is one look at one object.

@@ -90,6 +90,11 @@ func TestARestartWritesNothingAndRepairsDrift(t *testing.T) {
 	}
 	f.AwaitReady("deployment/web")
 	f.AwaitReady("gadgets.restart.example.com/g")
+	// A backup tool may restore copies without their managedFields.
+	for _, m := range f.Members {
+		m.Patch("configmap/item-1", `{metadata: {managedFields: [{}]}}`)
+		m.Get("configmap/item-1", tf.Is(".metadata.managedFields", ""))
+	}
 	f.AwaitQuiet()
 
 	f.Hub.Kill()
