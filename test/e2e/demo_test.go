@@ -89,6 +89,40 @@ func TestDemoKeepsItsStateInADirectory(t *testing.T) {
 	interrupt(demo)
 }
 
+func TestDemoGuideWorksAsPrinted(t *testing.T) {
+	t.Parallel()
+	kubectl := tf.Tool(t, tf.Current, "kubectl")
+	tf.Slot(t)
+	dir := tf.TempDir(t)
+	demo := tf.Command{Args: []string{"demo", "--members=2", "--dir", dir}}.Start(t)
+	demo.AwaitOutput("Press Ctrl-C")
+	_, guide, _ := strings.Cut(demo.Output(), "Try these")
+	hub := tf.Connect(t, "hub", filepath.Join(dir, "hub.kubeconfig"))
+	us := tf.Connect(t, "us", filepath.Join(dir, "us.kubeconfig")).In("shop")
+
+	var results []tf.Result
+	for line := range strings.Lines(guide) {
+		if words := strings.Fields(line); len(words) > 0 && words[0] == "kubectl" {
+			results = append(results, hub.Command(kubectl, words[1:]...).Run(t).OK().Lacks("Warning"))
+		} else if len(words) > 0 && words[0] == "flotilla" {
+			results = append(results, hub.Flotilla(words[1:]...))
+		}
+		if strings.Contains(line, "kubectl apply") {
+			us.Await("deployment/web", tf.Is(tf.Image, "nginx:1.28"))
+			hub.In("shop").AwaitDistribution("deployment/web", tf.Is(".spec.rollout.phase", "Complete"))
+		}
+	}
+	if len(results) != 6 {
+		t.Fatalf("ran %d commands of:%s", len(results), guide)
+	}
+	results[0].Contains("2/2", "203.0.113.1")
+	results[1].Contains("Running")
+	results[2].Exits(1).Contains("nginx:1.28", "Welcome back")
+	results[5].Fails("eu")
+	hub.In("shop").AwaitDistribution("deployment/web", tf.Is(".spec.rollout.phase", "RolledBack"))
+	us.Get("deployment/web", tf.Is(tf.Image, "nginx:1.28"), tf.Is(".metadata.generation", 2))
+}
+
 func TestDemoRefusesBadInput(t *testing.T) {
 	t.Parallel()
 	tf.Flotilla(t, "demo", "--members=0").Fails("--members must be from 1 to 50")

@@ -24,7 +24,7 @@ Try these in another terminal:
   flotilla diff -f %[4]s
   kubectl apply -f %[4]s
 
-  # Ship a bad image. Only the canary, eu, gets it, and is rolled back within 20 s.
+  # Ship a bad image. Only the canary, eu, gets it, and is rolled back after 20 s.
   kubectl -n shop set image deployment/web web=nginx:broken
   flotilla -n shop rollout status deployment/web
 
