@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -186,6 +187,14 @@ func TestInit(t *testing.T) {
 			t.Errorf("the context has %+v, %v", config.Clusters["v1"], err)
 		}
 		host.run("init", "v1", "--timeout=2s").Fails("is not scheduled", "node affinity/selector")
+
+		fresh := filepath.Join(t.TempDir(), "kubeconfig")
+		testfleet.Flotilla(t, "init", "v1", "--kubeconfig", fresh, "--credentials-kubeconfig", host.Kubeconfig, "--wait=false",
+			"--reset-settings", insideOnly, "--etcd-pv-capacity=1Gi", "--etcd-pv-storage-class=fast").OK()
+		host.Get("statefulset/v1-etcd", testfleet.Is(".spec.template.spec.nodeSelector", ""))
+		if config, err = clientcmd.LoadFromFile(fresh); err != nil || len(config.Contexts) != 1 || config.Contexts["v1"] == nil {
+			t.Errorf("a new kubeconfig should hold only the hub's context: %v", err)
+		}
 		host.run("version", "--short").OK().Contains("Client Version: ", "Server Version: v1.")
 	})
 
