@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
+	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/overview"
 	"github.com/flotilla-k8s/flotilla/internal/preview"
 )
@@ -32,19 +33,24 @@ func newExplain(g *Globals) *cobra.Command {
 			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 			defer cancel()
-			var e preview.Explanation
-			if err := g.askHub(ctx, &e, func(hub rest.Interface) *rest.Request {
-				return hub.Get().AbsPath(preview.ExplainRoute).
-					Param("group", t.ref.Group).Param("kind", t.ref.Kind).Param("namespace", t.ref.Namespace).Param("name", t.ref.Name)
-			}); err != nil {
+			e, err := g.explain(ctx, t.ref)
+			if err != nil {
 				return err
 			}
-			return format.print(cmd.OutOrStdout(), e, func() error { return explanationText(&e).Print(cmd.OutOrStdout()) })
+			return format.print(cmd.OutOrStdout(), e, func() error { return explanationText(e).Print(cmd.OutOrStdout()) })
 		},
 	}
 	cmd.Flags().DurationVar(&timeout, "timeout", time.Minute, "how long to wait for the hub")
 	format.addTo(cmd)
 	return cmd
+}
+
+func (g *Globals) explain(ctx context.Context, ref v1alpha1.ObjectRef) (*preview.Explanation, error) {
+	e := &preview.Explanation{}
+	return e, g.askHub(ctx, e, func(hub rest.Interface) *rest.Request {
+		return hub.Get().AbsPath(preview.ExplainRoute).
+			Param("group", ref.Group).Param("kind", ref.Kind).Param("namespace", ref.Namespace).Param("name", ref.Name)
+	})
 }
 
 func explanationText(e *preview.Explanation) *overview.Page {

@@ -23,5 +23,6 @@
 //	FLOTILLA_TOOLS          a directory with current/bin (Kubernetes 1.34, Helm 4, bwrap) and old/bin (1.30, Helm 3)
 //	FLOTILLA_MANIFESTS      a directory of other projects' install manifests
 //	FLOTILLA_REQUIRE_TOOLS  1 fails a test that lacks one of those, instead of skipping it
+//	FLOTILLA_SCREENSHOTS    a directory in which to keep pictures of the dashboard
 //	FLOTILLA_KEEP           1 keeps the servers' logs and data
 package testfleet

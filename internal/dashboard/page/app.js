@@ -1,0 +1,115 @@
+// Follows the server's events, filters the objects, and hands them to the parts of the page.
+
+import { showHolds, showRollouts } from "./changes.js";
+import { $, count, el, fill, nameOf, pill, prose, toneOf } from "./dom.js";
+import { showExplanation } from "./explanation.js";
+import { showMatrix } from "./matrix.js";
+import { showMembers } from "./members.js";
+
+const objects = new Map();
+let summary = { loading: true, members: null };
+let sorted = [];
+let columns = [];
+let selected = null;
+let connected = true;
+
+const distinct = (values) => [...new Set(values)].filter(Boolean).sort();
+
+function select(key) {
+  selected = key;
+  showObjects();
+}
+
+function offer(id, all, values) {
+  const chosen = $(id).value;
+  fill($(id), distinct([...values, chosen]), (options) => [el("option", { value: "" }, all), options.map((value) => el("option", { value }, value))]);
+  $(id).value = chosen;
+}
+
+function filtered() {
+  const terms = $("text").value.toLowerCase().split(/\s+/).filter(Boolean);
+  const [namespace, kind, member, unready] = [$("namespace").value, $("kind").value, $("member").value, $("unready").checked];
+  return sorted.filter((o) => {
+    const copy = member && o.copies.find((c) => c.cluster === member);
+    if ((namespace && o.namespace !== namespace) || (kind && o.kind !== kind) || (member && !copy)) return false;
+    if (unready && (copy ? toneOf(copy.state) === "good" : o.ready)) return false;
+    return terms.every((term) => o.text.includes(term));
+  });
+}
+
+function showObjects() {
+  const shown = filtered();
+  showMatrix({ objects: shown, columns: $("member").value ? [$("member").value] : columns, selected, select });
+  $("count").textContent = (shown.length < sorted.length ? `${shown.length.toLocaleString("en")} of ` : "") + count(sorted.length, "object");
+  $("empty").hidden = shown.length > 0;
+  $("empty").textContent = summary.loading ? "Loading…" : sorted.length ? "No object matches these filters." : "No objects are being sent to members.";
+  showExplanation(objects.get(selected), () => select(null));
+}
+
+function showState() {
+  const banners = [
+    !connected && ["bad", "This page has lost `flotilla dashboard`, and shows what it last saw. If that was started again, open its new link."],
+    summary.error && ["bad", `The hub cannot be read, so this may be out of date: ${summary.error}`],
+    summary.paused && ["wait", "The fleet is paused: nothing is written to any member. See `flotilla diff`, then `flotilla resume`."],
+    ...(summary.problems ?? []).map((problem) => ["bad", `The hub has a problem with ${problem}`]),
+  ].filter(Boolean);
+  fill($("banners"), banners, () => banners.map(([tone, text]) => el(`p.${tone}`, {}, prose(text))));
+  fill($("live"), connected && !summary.error, (live) => el(live ? "span.live" : "span.stale", {}, live ? "Live" : "Not live"));
+  document.title = `Flotilla · ${summary.title ?? ""}`;
+  $("scope").textContent = [summary.title, summary.namespace ? `namespace ${summary.namespace}` : "all namespaces"].filter(Boolean).join(" · ");
+  const totals = [["members", summary.members ?? []], ["objects", sorted]].map(([what, all]) => [what, all.filter((x) => x.ready).length, all.length]);
+  fill($("totals"), totals, () =>
+    totals.map(([what, ready, all]) => all > 0 && pill(ready === all ? "good" : what === "members" ? "bad" : "busy", `${ready.toLocaleString("en")} of ${all.toLocaleString("en")} ${what} ready`)),
+  );
+}
+
+function take(update) {
+  summary = update.summary;
+  for (const [key, o] of Object.entries(update.objects)) {
+    if (!o) {
+      objects.delete(key);
+      continue;
+    }
+    o.key = key;
+    o.order = [o.namespace, o.kind, o.name].join(" ");
+    o.text = [o.namespace, nameOf(o), o.reason, !o.ready && o.message, ...o.copies.map((copy) => copy.message)].filter(Boolean).join(" ").toLowerCase();
+    objects.set(key, o);
+  }
+  sorted = [...objects.values()].sort((a, b) => (a.order < b.order ? -1 : 1));
+  // A tenant knows the members only by their copies.
+  const names = new Set(summary.members?.map((member) => member.name));
+  if (!summary.members) for (const o of sorted) for (const copy of o.copies) names.add(copy.cluster);
+  columns = distinct(names);
+
+  offer("namespace", "All namespaces", sorted.map((o) => o.namespace));
+  offer("kind", "All kinds", sorted.map((o) => o.kind));
+  offer("member", "All members", columns);
+  showState();
+  showMembers(summary.loading ? null : summary.members);
+  showHolds(sorted, select);
+  showRollouts(sorted, select);
+  showObjects();
+}
+
+const events = new EventSource("events");
+events.onopen = () => {
+  connected = true;
+  objects.clear();
+};
+events.onmessage = (event) => take(JSON.parse(event.data));
+events.onerror = () => {
+  connected = false;
+  showState();
+};
+
+$("filters").addEventListener("input", () => {
+  $("matrix").scrollTop = 0;
+  showObjects();
+});
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape") select(null);
+  if (event.key === "/" && event.target !== $("text")) {
+    event.preventDefault();
+    $("text").focus();
+  }
+});
