@@ -96,7 +96,9 @@ func (p Planner) shareAutoscaler(s *Source, scales *Scales, observed map[string]
 	switch {
 	case recorded != nil && (workload == nil || workload.Deleting() || recorded.Spec.Hold != nil):
 		// The workload's copies stand still for now, and so do the shares.
-		if !isShared(previous) {
+		if held := recorded.Spec.Hold; held != nil && isShared(recorded) && !isShared(previous) {
+			return false, fmt.Errorf("a change to %s, which it scales, is held; see `flotilla approve %s`", named, held.ID)
+		} else if !isShared(previous) {
 			return false, nil
 		}
 		decision.Clusters = p.Hold(&previous.Spec, nil).Clusters

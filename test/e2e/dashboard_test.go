@@ -237,8 +237,6 @@ func TestDashboardDrawsOnlyWhatIsInView(t *testing.T) {
 	b.Type("#text", "quota team-49")
 	b.Await("#count", "1 of 5,000")
 	b.Await("#rows", "app-4907")
-	t.Log("milliseconds to filter and draw:", b.Eval(`((start) => (document.getElementById("text").value = "", document.getElementById("unready").click(),
-		document.body.offsetHeight, performance.now() - start))(performance.now())`))
 	if len(b.Errors) > 0 {
 		t.Errorf("the page had errors: %v", b.Errors)
 	}

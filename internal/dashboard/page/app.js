@@ -1,7 +1,7 @@
 // Follows the server's events, filters the objects, and hands them to the parts of the page.
 
 import { showHolds, showRollouts } from "./changes.js";
-import { $, count, el, fill, nameOf, pill, prose, toneOf } from "./dom.js";
+import { $, count, el, fill, nameOf, pill, prose, toneOf, toneOfObject } from "./dom.js";
 import { showExplanation } from "./explanation.js";
 import { showMatrix } from "./matrix.js";
 import { showMembers } from "./members.js";
@@ -39,6 +39,8 @@ function filtered() {
 
 function showObjects() {
   const shown = filtered();
+  // With many members, the matrix takes the width of a side that has nothing to show.
+  document.querySelector("main").classList.toggle("wide", columns.length > 20 && !objects.has(selected) && !sorted.some((o) => o.hold || o.rollout));
   showMatrix({ objects: shown, columns: $("member").value ? [$("member").value] : columns, selected, select });
   $("count").textContent = (shown.length < sorted.length ? `${shown.length.toLocaleString("en")} of ` : "") + count(sorted.length, "object");
   $("empty").hidden = shown.length > 0;
@@ -57,9 +59,10 @@ function showState() {
   fill($("live"), connected && !summary.error, (live) => el(live ? "span.live" : "span.stale", {}, live ? "Live" : "Not live"));
   document.title = `Flotilla · ${summary.title ?? ""}`;
   $("scope").textContent = [summary.title, summary.namespace ? `namespace ${summary.namespace}` : "all namespaces"].filter(Boolean).join(" · ");
-  const totals = [["members", summary.members ?? []], ["objects", sorted]].map(([what, all]) => [what, all.filter((x) => x.ready).length, all.length]);
+  const total = (what, all, failed) => ({ what, all: all.length, ready: all.filter((x) => x.ready).length, failed: all.some(failed) });
+  const totals = [total("members", summary.members ?? [], (m) => !m.ready), total("objects", sorted, (o) => toneOfObject(o) === "bad")];
   fill($("totals"), totals, () =>
-    totals.map(([what, ready, all]) => all > 0 && pill(ready === all ? "good" : what === "members" ? "bad" : "busy", `${ready.toLocaleString("en")} of ${all.toLocaleString("en")} ${what} ready`)),
+    totals.map(({ what, all, ready, failed }) => all > 0 && pill(failed ? "bad" : ready < all ? "busy" : "good", `${ready.toLocaleString("en")} of ${all.toLocaleString("en")} ${what} ready`)),
   );
 }
 
