@@ -24,9 +24,9 @@ type feed struct {
 	ingresses wire.Mirror[ingress]
 	slices    wire.Mirror[endpointSlice]
 
-	// The publisher's loop owns these two.
-	began  time.Time
-	listed bool
+	// The publisher's loop owns the rest.
+	began, ended time.Time
+	listed       bool
 }
 
 func (p *publisher) startFeed(ctx context.Context, cluster *v1alpha1.Cluster) *feed {

@@ -30,6 +30,8 @@ const (
 	gather = 200 * time.Millisecond
 	// warmUp is how long, after a start, the stored records stand while a ready member has yet to be listed.
 	warmUp = 20 * time.Second
+	// together is how far apart members may be found lost, and still count as lost to one fault.
+	together = 30 * time.Second
 )
 
 // signal wakes one loop. Raising it again before the loop wakes changes nothing.
@@ -67,7 +69,11 @@ type publisher struct {
 	stored    wire.Mirror[dnsEndpoint]
 
 	feeds map[string]*feed
-	// warm says that the ready members have all been heard since the last time that none was.
+	// lost holds the stopped feeds of members that were lately found unreachable.
+	lost map[string]*feed
+	// blind says that none of several members is heard. The fault is then more likely the hub's, so the lost ones count.
+	blind bool
+	// warm says that enough has been heard since the start to replace the stored records.
 	warm    bool
 	refused map[refusal]bool
 }
@@ -87,7 +93,7 @@ func Publish(ctx context.Context, config *rest.Config, s settings.Settings) erro
 	}
 	broadcaster := events.NewBroadcaster(events.WithContext(ctx))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: core.Events("")})
-	p := &publisher{settings: s, config: config, hub: hub, changed: make(signal, 1), feeds: map[string]*feed{},
+	p := &publisher{settings: s, config: config, hub: hub, changed: make(signal, 1), feeds: map[string]*feed{}, lost: map[string]*feed{},
 		events: broadcaster.NewRecorder(api.Scheme, corev1.EventSource{Component: settings.ServiceDNS})}
 	p.resolver = newResolver(s.DNSResolver, p.changed)
 	follow(p.changed, &p.clusters, wire.Query{Resource: wire.Clusters}, wire.Decode[v1alpha1.Cluster])
@@ -131,7 +137,7 @@ func (p *publisher) pass(ctx context.Context) error {
 // One that only refuses the hub's credential is taken to go on as it was last seen.
 func (p *publisher) tendFeeds(ctx context.Context, clusters []*v1alpha1.Cluster) {
 	kept := map[string]*feed{}
-	anyReady, heard := false, true
+	anyHeard, allHeard := false, true
 	for _, c := range clusters {
 		f, condition := p.feeds[c.Name], meta.FindStatusCondition(c.Status.Conditions, v1alpha1.ConditionReady)
 		if condition == nil || condition.Reason == v1alpha1.ReasonUnreachable {
@@ -145,16 +151,38 @@ func (p *publisher) tendFeeds(ctx context.Context, clusters []*v1alpha1.Cluster)
 			f = p.startFeed(ctx, c)
 		}
 		f.listed = f.listed || f.following()
-		kept[c.Name], anyReady = f, anyReady || ready
-		heard = heard && (f.listed || time.Since(f.began) > warmUp)
+		kept[c.Name], anyHeard = f, anyHeard || ready && f.listed
+		allHeard = allHeard && (f.listed || time.Since(f.began) > warmUp)
 	}
 	for name, f := range p.feeds {
 		if kept[name] != f {
 			f.stop()
+			if f.listed {
+				p.lost[name], f.ended = f, time.Now()
+			}
 		}
 	}
-	// When every one of several members seems lost, the fault is more likely the hub's.
-	p.feeds, p.warm = kept, (p.warm || heard) && (anyReady || len(clusters) < 2)
+	p.feeds, p.blind = kept, !anyHeard && len(clusters) > 1
+	maps.DeleteFunc(p.lost, func(name string, f *feed) bool {
+		return p.clusters.Get("", name) == nil || !p.blind && time.Since(f.ended) > together
+	})
+	p.warm = (p.warm || allHeard) && (!p.blind || len(p.views()) > 0)
+}
+
+// views returns what is known of the members that count.
+func (p *publisher) views() map[string]view {
+	views := map[string]view{}
+	for name, f := range p.lost {
+		if p.blind {
+			views[name] = f.view()
+		}
+	}
+	for name, f := range p.feeds {
+		if f.listed {
+			views[name] = f.view()
+		}
+	}
+	return views
 }
 
 // store makes the hub hold exactly these objects. A nil one stays as it is.

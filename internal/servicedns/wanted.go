@@ -34,13 +34,7 @@ func (p *publisher) wanted(ctx context.Context, clusters []*v1alpha1.Cluster) ma
 		known = known && done
 		return addresses
 	}
-	views := map[string]view{}
-	for name, f := range p.feeds {
-		if f.listed {
-			views[name] = f.view()
-		}
-	}
-	wanted := map[string]*dnsEndpoint{}
+	views, wanted := p.views(), map[string]*dnsEndpoint{}
 	add := func(name, namespace string, records []record) {
 		if wanted[name] = nil; known && p.warm {
 			wanted[name] = &dnsEndpoint{}

@@ -115,6 +115,13 @@ func TestDashboardShowsTheDemo(t *testing.T) {
 		}
 	}
 
+	t.Log("a member is lost")
+	b.Type("#text", "web")
+	hub.Patch("clusters.flotilla.dev/asia", fmt.Sprintf(`{spec: {server: "https://%s"}}`, tf.FreeAddress(t)))
+	b.Await("#members", "Unreachable")
+	b.Await("#rows", "Unreachable")
+	photograph(t, b, "outage")
+
 	running.Signal(os.Interrupt)
 	running.Wait().OK()
 	b.Await("#banners", "has lost")

@@ -138,6 +138,27 @@ func TestServiceDNS(t *testing.T) {
 	f.US.Start()
 	dig.await(global, eu, us, asia)
 
+	t.Log("a hub that loses every member keeps their addresses")
+	for _, m := range f.Members {
+		m.Proxy.Cut()
+	}
+	for _, m := range f.Members {
+		f.Hub.Await("clusters.flotilla.dev/"+m.Name, tf.Reason("Ready", "Unreachable"))
+	}
+	// A host that is gone from the answers shows that the records have been worked out since.
+	other.Hub.Delete("ingress/web")
+	dig.await("later.fleet.test")
+	dig.await(global, eu, us, asia)
+	for _, m := range f.Members {
+		m.Proxy.Heal()
+	}
+	for _, m := range f.Members {
+		f.Hub.Await("clusters.flotilla.dev/"+m.Name, tf.Condition("Ready", "True"))
+	}
+	f.Hub.Apply(ingressFor("region", "shop.fleet.test"))
+	dig.await("shop.fleet.test", "198.51.100.1", "198.51.100.2", "198.51.100.3")
+	dig.await(global, eu, us, asia)
+
 	t.Log("a restart of the hub changes no record")
 	version := stored.Get("dnsendpoints.externaldns.k8s.io/service.default.web").GetResourceVersion()
 	f.Hub.Restart()

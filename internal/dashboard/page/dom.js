@@ -27,7 +27,7 @@ export function fill(element, data, build) {
 export const count = (n, one, many = one + "s") => `${n.toLocaleString("en")} ${n === 1 ? one : many}`;
 
 // Each tone has a sign too, so that colour is never the only clue.
-export const signs = { good: "✓", busy: "↻", wait: "‖", bad: "✕", lost: "?" };
+export const signs = { good: "✓", busy: "↻", wait: "II", bad: "✕", lost: "?" };
 
 const tones = {
   good: ["Ready", "Shared", "Complete"],

@@ -26,7 +26,7 @@ function card(member) {
     (member.taints ?? []).map((taint) => taint.key.replace("flotilla.dev/", "")),
     member.strayCount > 0 && count(member.strayCount, "stray"),
   ].flat().filter(Boolean);
-  const facts = [member.region, member.version].filter(Boolean).join(" · ");
+  const facts = [member.region !== member.name && member.region, member.version].filter(Boolean).join(" · ");
   return el(
     `article.card.member.${member.ready ? "up" : "down"}`,
     { title: [member.name, facts, ...marks, !member.ready && member.message].filter(Boolean).join("\n") },
