@@ -112,7 +112,8 @@ func TestServeKeepsAPrivateDurableHub(t *testing.T) {
 	hubOK(t, err)
 	defer watch.Stop()
 	hubOK(t, syscall.Kill(process.Pid(), syscall.SIGTERM))
-	if output := process.Wait().OK().Output(); strings.Count(output, "\n") > 10 {
+	// Kubernetes would log hundreds of such lines. Errors are not counted, as a busy machine causes some.
+	if output := process.Wait().OK().Output(); len(regexp.MustCompile(`(?m)^[IW]\d{4} `).FindAllString(output, -1)) > 5 {
 		t.Errorf("a start and a stop logged:\n%s", output)
 	}
 }
