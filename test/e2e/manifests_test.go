@@ -39,7 +39,13 @@ func installManifest(t *testing.T, f *testfleet.Fleet, file string) {
 		t.Fatal(err)
 	}
 	// Client-side apply keeps each object in an annotation, which has room for 256 KiB.
-	f.Hub.Kubectl("apply", "-f", file, fmt.Sprint("--server-side=", len(text) > 256<<10)).OK()
+	apply := []string{"apply", "-f", file, fmt.Sprint("--server-side=", len(text) > 256<<10)}
+	result := f.Hub.Kubectl(apply...)
+	if strings.Contains(result.Stderr, "ensure CRDs are installed first") {
+		// As on any cluster, a file with both CRDs and their resources takes two runs.
+		result = f.Hub.Kubectl(apply...)
+	}
+	result.OK()
 
 	objects := testfleet.Objects(t, string(text))
 	each := func(do func(view *testfleet.Fleet, resource, ref string, object *unstructured.Unstructured)) {
