@@ -36,6 +36,8 @@ type Member struct {
 	Number int
 	// Dir keeps the state and the port. Dir/admin.kubeconfig appears once the member is ready.
 	Dir string
+	// Bare leaves out the controllers and the node, so that no status ever changes.
+	Bare bool
 }
 
 // Run serves until ctx ends or the parent process does.
@@ -112,11 +114,12 @@ func (m Member) serve(ctx context.Context, listener net.Listener, keys pki.Files
 		case <-running.Done():
 			return nil
 		}
-		if err := m.startControllers(running, config, keys); err != nil {
-			if ctx.Err() != nil {
+		if !m.Bare {
+			if err := m.startControllers(running, config, keys); ctx.Err() != nil {
 				return nil
+			} else if err != nil {
+				return err
 			}
-			return err
 		}
 		debug.SetGCPercent(usualGC)
 		debug.FreeOSMemory()

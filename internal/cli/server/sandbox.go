@@ -31,6 +31,7 @@ func sandboxMember() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&member.Dir, "data-dir", "", "where to keep the state, and to write admin.kubeconfig")
 	cmd.Flags().IntVar(&member.Number, "number", 1, "which addresses and node ports to hand out")
+	cmd.Flags().BoolVar(&member.Bare, "bare", false, "run no controllers and no node, for the benchmark")
 	_ = cmd.MarkFlagRequired("data-dir")
 	return cmd
 }

@@ -1,0 +1,98 @@
+// Command bench measures Flotilla beside the floor, which is a client writing
+// straight to every member. It runs on Linux, and only on loopback.
+//
+//	go run ./test/bench -binary ./flotilla
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"time"
+)
+
+type options struct {
+	binary                    string
+	members, objects, updates int
+	floor                     bool
+	workloads, simulated      bool
+	slow                      time.Duration
+	unmanaged                 int
+	profile                   string
+}
+
+func main() {
+	var o options
+	flag.StringVar(&o.binary, "binary", "./flotilla", "the flotilla binary")
+	flag.IntVar(&o.members, "members", 10, "how many members")
+	flag.IntVar(&o.objects, "objects", 500, "how many Deployments")
+	flag.IntVar(&o.updates, "updates", 100, "how many single changes to time")
+	flag.BoolVar(&o.floor, "floor", true, "measure the floor too")
+	flag.BoolVar(&o.workloads, "workloads", false, "use the demo's members, whose pods become ready, and count the hub's writes in a rollout")
+	flag.BoolVar(&o.simulated, "simulated", false, "use simulated members, which store what they are sent and are not API servers")
+	flag.DurationVar(&o.slow, "slow", 0, "add a simulated member that takes this long to answer a write")
+	flag.IntVar(&o.unmanaged, "unmanaged", 0, "add so many objects of its own to one member, and measure the hub's memory again")
+	flag.StringVar(&o.profile, "profile", "", "write a CPU profile of the hub during the creations to this file")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, cancel := context.WithTimeout(ctx, time.Hour)
+	err := run(ctx, o)
+	cancel()
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, o options) error {
+	if o.members < 1 || o.objects < 1 {
+		return errors.New("-members and -objects must be at least 1")
+	}
+	floor := &figures{}
+	if o.floor && !o.simulated && !o.workloads {
+		if err := measure(ctx, o, false, floor); err != nil {
+			return fmt.Errorf("measuring the floor: %w", err)
+		}
+	}
+	flotilla := &figures{}
+	err := measure(ctx, o, true, flotilla)
+
+	members := "members"
+	if o.simulated {
+		members = "simulated members"
+	}
+	fmt.Printf("| %d Deployments by %d %s | floor | Flotilla |\n| --- | --- | --- |\n", o.objects, o.members, members)
+	for _, name := range flotilla.names {
+		fmt.Printf("| %s | %s | %s |\n", name, floor.text(name), flotilla.text(name))
+	}
+	return err
+}
+
+// figures are results, in the order in which they were taken.
+type figures struct {
+	names  []string
+	values []float64
+}
+
+func (f *figures) add(name string, value float64) {
+	f.names, f.values = append(f.names, name), append(f.values, value)
+	fmt.Fprintf(os.Stderr, "%s: %s\n", name, f.text(name))
+}
+
+func (f *figures) text(name string) string {
+	i := slices.Index(f.names, name)
+	if i < 0 {
+		return ""
+	}
+	if f.values[i] >= 100 {
+		return fmt.Sprintf("%.0f", f.values[i])
+	}
+	return strings.TrimSuffix(strings.TrimRight(fmt.Sprintf("%.2f", f.values[i]), "0"), ".")
+}

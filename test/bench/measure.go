@@ -1,0 +1,239 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/overview"
+	"github.com/flotilla-k8s/flotilla/internal/record"
+	"github.com/flotilla-k8s/flotilla/internal/wire"
+)
+
+// measurement is one system's run. Its steps do nothing once one has failed.
+type measurement struct {
+	*lab
+	*figures
+	ctx    context.Context
+	load   *load
+	copies float64
+	err    error
+}
+
+func measure(ctx context.Context, o options, withHub bool, results *figures) (err error) {
+	l, err := newLab(o)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer func() { cancel(); err = errors.Join(err, l.group.Close()) }()
+	if err := l.startMembers(ctx); err != nil {
+		return err
+	}
+	m := &measurement{lab: l, figures: results, ctx: ctx, copies: float64(o.objects * o.members)}
+	if withHub {
+		m.withHub()
+	} else if m.load, m.err = startLoad(ctx, "bench", l.fleet, l.fleet); m.err == nil {
+		m.rate("create", 0)
+		m.latency()
+		m.rate("delete", gone)
+	}
+	return m.err
+}
+
+// step returns what take does, unless a step has failed.
+func step[T any](m *measurement, take func() (T, error)) (value T) {
+	if m.err == nil {
+		value, m.err = take()
+	}
+	return value
+}
+
+func (m *measurement) do(action func() error) {
+	if m.err == nil {
+		m.err = action()
+	}
+}
+
+func (m *measurement) report(name string, value float64) {
+	if m.err == nil {
+		m.add(name, value)
+	}
+}
+
+func (m *measurement) settle() float64 {
+	return step(m, func() (float64, error) { return m.hub.settle(m.ctx) })
+}
+
+func (m *measurement) writes(servers ...*server) float64 {
+	return step(m, func() (float64, error) { return writes(m.ctx, servers...) })
+}
+
+func (m *measurement) rate(what string, round int) {
+	took := step(m, func() (time.Duration, error) { return m.load.time(m.ctx, m.objects, round) })
+	m.report(what+", copies/s", m.copies/took.Seconds())
+}
+
+func (m *measurement) latency() {
+	var took []time.Duration
+	for round := 1; round <= m.updates && m.err == nil; round++ {
+		took = append(took, step(m, func() (time.Duration, error) { return m.load.time(m.ctx, 1, round) }))
+		time.Sleep(200 * time.Millisecond)
+	}
+	if slices.Sort(took); len(took) > 0 {
+		m.report("one change reaches all members, p50 ms", milliseconds(took[(len(took)-1)/2]))
+		m.report("one change reaches all members, p99 ms", milliseconds(took[(len(took)-1)*99/100]))
+	}
+}
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+func (m *measurement) withHub() {
+	if m.do(func() error { return m.startHub(m.ctx) }); m.err != nil {
+		return
+	}
+	idle, alone := m.settle(), m.hub.memory("VmRSS")
+	m.report("hub memory with no members, MiB", alone)
+	m.do(func() error {
+		return each(m.ctx, len(m.fleet), func(ctx context.Context, i int) error { return m.join(ctx, m.fleet[i]) })
+	})
+	if m.slow > 0 {
+		slow := step(m, func() (*server, error) { return simulate(m.ctx, "slow", m.slow) })
+		m.do(func() error { return m.join(m.ctx, slow) })
+	}
+	hub := []*server{m.hub}
+	m.load = step(m, func() (*load, error) { return startLoad(m.ctx, "bench", hub, m.fleet) })
+	other := step(m, func() (*load, error) { return startLoad(m.ctx, "other", hub, m.fleet) })
+	step(m, func() (time.Duration, error) { return other.time(m.ctx, 1, 0) })
+	m.settle()
+	if m.simulated {
+		before := m.hub.cpu()
+		time.Sleep(20 * time.Second)
+		m.report("hub CPU at rest per member, millicores", ((m.hub.cpu()-before).Seconds()/20-idle)*1000/float64(m.members))
+		m.report("hub memory per empty member, MiB", (m.hub.memory("VmRSS")-alone)/float64(m.members))
+	}
+
+	m.creation(other)
+	if m.workloads {
+		m.rollout()
+	}
+	m.latency()
+	if m.unmanaged > 0 {
+		m.crowd()
+	}
+	m.restart()
+	m.rate("delete", gone)
+}
+
+// creation measures the burst of creations, and meanwhile changes one object in another namespace.
+func (m *measurement) creation(other *load) {
+	hubWrites, memberWrites, cpu := m.writes(m.hub), m.writes(m.fleet...), m.hub.cpu()
+	var side errgroup.Group
+	if m.profile != "" {
+		side.Go(func() error {
+			profile, err := m.hub.get(m.ctx, "/debug/pprof/profile?seconds=15")
+			return errors.Join(err, os.WriteFile(m.profile, profile, 0o600))
+		})
+	}
+	var worst time.Duration
+	changes, over := 0.0, make(chan struct{})
+	side.Go(func() error {
+		for {
+			select {
+			case <-over:
+				return nil
+			case <-time.After(3 * time.Second):
+			}
+			changes++
+			took, err := other.time(m.ctx, 1, int(changes))
+			if worst = max(worst, took); err != nil {
+				return err
+			}
+		}
+	})
+	m.rate("create", 0)
+	close(over)
+	m.do(side.Wait)
+	if changes > 0 {
+		m.report("slowest change in another namespace meanwhile, ms", milliseconds(worst))
+	}
+	if m.slow > 0 {
+		m.report("backlog of the slow member", step(m, func() (float64, error) {
+			return metric(m.ctx, func(series string) bool { return strings.HasPrefix(series, `flotilla_member_backlog{cluster="slow"}`) }, m.hub)
+		}))
+	}
+	if m.workloads {
+		m.awaitReady(1)
+	}
+	m.settle()
+	m.report("hub CPU per copy, ms", milliseconds(m.hub.cpu()-cpu)/m.copies)
+	hubWrites = m.writes(m.hub) - hubWrites
+	m.report("hub writes per copy, the user's included", hubWrites/m.copies)
+	m.report("hub writes per object", hubWrites/(float64(m.objects)+changes))
+	if !m.workloads {
+		m.report("member writes per copy", (m.writes(m.fleet...)-memberWrites)/(m.copies+changes*float64(m.members)))
+	}
+	m.report("hub memory, loaded, MiB", m.hub.memory("VmRSS"))
+}
+
+func (m *measurement) awaitReady(generation int64) {
+	m.do(func() error {
+		return wait.PollUntilContextCancel(m.ctx, 2*time.Second, true, func(ctx context.Context) (bool, error) {
+			records, err := record.List(ctx, m.hub.client, "bench")
+			return !slices.ContainsFunc(records, func(r *v1alpha1.Distribution) bool {
+				return !overview.ObjectOf(r).Ready || r.Status.ObjectGeneration < generation
+			}), err
+		})
+	})
+}
+
+func (m *measurement) rollout() {
+	before := m.writes(m.hub)
+	step(m, func() (time.Duration, error) { return m.load.time(m.ctx, m.objects, m.updates+1) })
+	m.awaitReady(2)
+	m.settle()
+	m.report("hub writes per object in a rollout, the user's included", (m.writes(m.hub)-before)/float64(m.objects))
+}
+
+// crowd gives a member many objects of its own, of a kind that the hub watches there.
+func (m *measurement) crowd() {
+	create := func(ctx context.Context, s *server, name string) error {
+		_, err := s.client.Create(ctx, wire.ConfigMaps, "bench", map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": name}})
+		return err
+	}
+	m.do(func() error { return create(m.ctx, m.hub, "managed") })
+	m.settle()
+	before := m.hub.memory("VmRSS")
+	m.do(func() error {
+		return each(m.ctx, m.unmanaged, func(ctx context.Context, i int) error { return create(ctx, m.fleet[0], fmt.Sprint("own-", i)) })
+	})
+	m.settle()
+	m.report(fmt.Sprintf("hub memory after %d unmanaged objects, %% change", m.unmanaged), 100*(m.hub.memory("VmRSS")-before)/before)
+}
+
+func (m *measurement) restart() {
+	if m.slow > 0 || m.workloads {
+		return
+	}
+	m.settle()
+	before := m.writes(m.fleet...)
+	m.hub.process.Kill()
+	if m.do(func() error { return m.startHub(m.ctx) }); m.err != nil {
+		return
+	}
+	m.load.targets = []*server{m.hub}
+	fresh := step(m, func() (*load, error) { return startLoad(m.ctx, "fresh", m.load.targets, m.fleet) })
+	m.report("a new object lands after a restart, ms", milliseconds(step(m, func() (time.Duration, error) { return fresh.time(m.ctx, 1, 0) })))
+	m.settle()
+	// The new object and its namespace are two writes to each member.
+	m.report("member writes after a restart", m.writes(m.fleet...)-before-2*float64(m.members))
+	m.report("hub memory, peak in a restart, MiB", m.hub.memory("VmHWM"))
+}
