@@ -100,7 +100,9 @@ func (p *plugin) Validate(ctx context.Context, a admission.Attributes, o admissi
 		return nil
 	case r.kind.Group == v1alpha1.GroupName:
 		return r.checkOwnKind(ctx)
-	case a.GetOperation() == admission.Delete || !scope.KindTravels(r.kind):
+	case a.GetOperation() == admission.Delete:
+		return r.recordOrphanedCRD(ctx)
+	case !scope.KindTravels(r.kind):
 		return nil
 	}
 	for _, check := range []func(context.Context) error{

@@ -1,13 +1,17 @@
 package admit
 
 import (
+	"context"
+	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/wire"
 )
 
 // addFinalizer saves the engine a write, and closes the gap in which a new object could be deleted unseen.
@@ -46,6 +50,21 @@ func (r *request) recordOrphan() {
 	}
 	annotations[v1alpha1.AnnotationOrphan] = "true"
 	r.object.SetAnnotations(annotations)
+}
+
+// recordOrphanedCRD stores the wish to orphan a CRD before it is deleted, since its registry ignores the policy.
+func (r *request) recordOrphanedCRD(ctx context.Context) error {
+	options, ok := r.GetOperationOptions().(*metav1.DeleteOptions)
+	if !ok || r.kind != wire.CRDs.GroupKind() || r.IsDryRun() || r.old.GetAnnotations()[v1alpha1.AnnotationOrphan] == "true" {
+		return nil
+	}
+	//nolint:staticcheck // Old clients still send OrphanDependents.
+	if ptr.Deref(options.PropagationPolicy, "") != metav1.DeletePropagationOrphan && !ptr.Deref(options.OrphanDependents, false) {
+		return nil
+	}
+	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "true"}}}`, v1alpha1.AnnotationOrphan)
+	_, err := r.Dynamic.Resource(wire.CRDs.GroupVersionResource).Patch(ctx, r.old.GetName(), types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
 }
 
 // defaultPropagation keeps a plain delete of a Job or ReplicationController from reading as a wish to orphan its copies.

@@ -60,6 +60,21 @@ func TestOrphanedCopiesStay(t *testing.T) {
 	}
 }
 
+func TestAnOrphanedCRDKeepsItsResources(t *testing.T) {
+	t.Parallel()
+	f := tf.Shared(t)
+	group := f.Namespace + ".example.com"
+	crd, gadget := "crd/gadgets."+group, "gadgets."+group+"/a"
+	f.Hub.Apply(gadgetCRD(group) + fmt.Sprintf(`{apiVersion: %s/v1, kind: Gadget, metadata: {name: a}}`, group))
+	definitions, gadgets := f.Await(crd), f.Await(gadget)
+	f.Hub.Delete(crd, metav1.DeletePropagationOrphan)
+	f.Hub.AwaitGone(crd)
+	for i, m := range f.Members {
+		m.Get(crd, unmarked(definitions[i])...)
+		m.Get(gadget, unmarked(gadgets[i])...)
+	}
+}
+
 func TestKeptCopiesAreReleased(t *testing.T) {
 	t.Parallel()
 	f := tf.Shared(t)
