@@ -54,7 +54,7 @@ func TestRolloutGoesStageByStage(t *testing.T) {
 	awaitPhase(f, v1alpha1.RolloutAwaitingApproval)
 	requireEach(f, "deployment/web", tf.Image, "app:2", "app:1", "app:1")
 	f.Flotilla("rollout", "status", "deploy/web", "--watch=false").OK().Contains("canary  current  eu healthy", "asia, us on the earlier revision", "promote")
-	f.Flotilla("rollout", "status", "deploy/web", "--timeout=1s").Fails("--timeout", "promote")
+	f.Flotilla("rollout", "status", "deploy/web", "--timeout=1s").Fails("gave up at --timeout")
 
 	// Waiting members scale, and have their drift repaired, on the revision that they have.
 	f.Hub.Patch("deployment/web", `{spec: {replicas: 3}}`)
