@@ -84,6 +84,7 @@ func (r ObjectRef) String() string {
 }
 
 // DistributionSpec is Flotilla's decision about one object.
+// +kubebuilder:validation:XValidation:rule="!has(self.deleted) || !self.deleted || !has(self.clusters)",message="a deleted object is placed nowhere"
 type DistributionSpec struct {
 	// Object is the hub object.
 	Object ObjectRef `json:"object"`

@@ -21,6 +21,7 @@ import (
 	"github.com/flotilla-k8s/flotilla/internal/api"
 	"github.com/flotilla-k8s/flotilla/internal/policy"
 	"github.com/flotilla-k8s/flotilla/internal/scope"
+	"github.com/flotilla-k8s/flotilla/internal/wire"
 )
 
 // checkOwnKind validates a write to one of Flotilla's kinds.
@@ -79,23 +80,28 @@ func (r *request) checkDistribution(ctx context.Context) error {
 		!r.can(ctx, "approve", schema.GroupResource{Group: v1alpha1.GroupName, Resource: "clusterdistributions"}, "", "") {
 		return r.forbidden("approving a held change needs the RBAC verb \"approve\" on clusterdistributions.%s; ask an administrator", v1alpha1.GroupName)
 	}
-	return r.checkPromotion(ctx)
+	return r.checkSteering(ctx)
 }
 
-// checkPromotion keeps the approvals of an enforced placement's rollout with those who may change that placement.
-func (r *request) checkPromotion(ctx context.Context) error {
-	ref, _ := spec(r.GetObject())["placement"].(string)
-	name, global := strings.CutPrefix(ref, "ClusterPlacement/")
-	if !global || !differs(r.object.GetAnnotations(), r.old.GetAnnotations(), api.AnnotationRolloutRequest) ||
-		!strings.HasPrefix(r.object.GetAnnotations()[api.AnnotationRolloutRequest], "promote") {
+// checkSteering keeps a rollout with those who may change its ClusterPlacement, where that is
+// enforced or the object confines tenants: to pause or undo it would be to undo the policy.
+func (r *request) checkSteering(ctx context.Context) error {
+	now, before := r.object.GetAnnotations(), r.old.GetAnnotations()
+	var record v1alpha1.Distribution
+	if err := r.convert(r.GetObject(), &record); err != nil {
+		return err
+	}
+	name, global := strings.CutPrefix(record.Spec.Placement, "ClusterPlacement/")
+	if !global || !differs(now, before, api.AnnotationRolloutRequest) && !differs(now, before, api.AnnotationRolloutPaused) {
 		return nil
 	}
 	var placements v1alpha1.ClusterPlacementList
 	if err := r.listUnlessOwner(ctx, "clusterplacements", &placements); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(placements.Items, func(p v1alpha1.ClusterPlacement) bool { return p.Name == name && p.Spec.Enforce }) {
-		return r.forbidden("the enforced %s asks for this approval, so giving it needs the right to update clusterplacements; ask an administrator", ref)
+	fence := policy.Fence(wire.KindOf(record.Spec.Object))
+	if slices.ContainsFunc(placements.Items, func(p v1alpha1.ClusterPlacement) bool { return fence || p.Name == name && p.Spec.Enforce }) {
+		return r.forbidden("steering this rollout of %s needs the right to update clusterplacements; ask an administrator", record.Spec.Placement)
 	}
 	return nil
 }

@@ -278,6 +278,9 @@ spec:
             required:
             - object
             type: object
+            x-kubernetes-validations:
+            - message: a deleted object is placed nowhere
+              rule: '!has(self.deleted) || !self.deleted || !has(self.clusters)'
           status:
             description: Status is what the members were last seen to hold.
             properties:

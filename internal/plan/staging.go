@@ -68,8 +68,30 @@ func (p Planner) Revise(s *Source) ([]*revision.Revision, error) {
 	if system := p.Hub.Source(wire.Namespaces.Ref("", v1alpha1.SystemNamespace)); system != nil {
 		key = string(system.UID)
 	}
-	own, err := revision.New(key, object, p.Overrides(s), references)
+	overrides, withEnforced := p.Overrides(s), p.stagesEnforced(s)
+	if !withEnforced {
+		overrides = slices.DeleteFunc(overrides, enforced)
+	}
+	own, err := revision.New(key, object, overrides, withEnforced, references)
 	return append([]*revision.Revision{own}, parts...), err
+}
+
+// stagesEnforced reports whether enforced overrides are part of the revisions of s. Otherwise
+// they apply at once, since a tenant who can pause or undo the rollout could keep them off.
+func (p Planner) stagesEnforced(s *Source) bool {
+	winner := policy.Winner(p.Placements(s.Namespace), s.Subject())
+	return winner != nil && winner.Spec.Enforce && !s.Type.Kind.Staged
+}
+
+func enforced(o *policy.Override) bool { return o.Spec.Enforce }
+
+// overridesOf returns the overrides for a member that is pinned to an earlier revision.
+func (p Planner) overridesOf(r *revision.Revision, s *Source, placed *Placed) []*policy.Override {
+	if r.Enforced && p.stagesEnforced(s) {
+		return r.Policies()
+	}
+	present := slices.DeleteFunc(slices.Clone(placed.Overrides), func(o *policy.Override) bool { return !enforced(o) })
+	return append(slices.DeleteFunc(slices.Clone(r.Policies()), enforced), present...)
 }
 
 // Revisions returns the IDs that a rollout may still deliver, without those it can only be undone to.
@@ -174,7 +196,7 @@ func (p Planner) Contents(ctx context.Context, s *Source, spec *v1alpha1.Distrib
 			if err != nil {
 				return nil, err
 			}
-			contents[i].Revision, contents[i].overrides = r, r.Policies()
+			contents[i].Revision, contents[i].overrides = r, p.overridesOf(r, s, placed)
 		}
 	}
 	return contents, nil

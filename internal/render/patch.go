@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -68,6 +69,14 @@ func jsonPatch(object *unstructured.Unstructured, operations []any, cluster *v1a
 	patch, err := jsonpatch.DecodePatch(filled)
 	if err != nil {
 		return failure(err, secret)
+	}
+	// Only data is masked in diffs and messages.
+	for _, operation := range patch {
+		from, err := operation.From()
+		to, _ := operation.Path()
+		if secret && err == nil && (operation.Kind() == "copy" || operation.Kind() == "move") && !strings.HasPrefix(from, "/metadata") && !strings.HasPrefix(to, "/data/") {
+			return errors.New("may not copy or move a Secret's values out of data")
+		}
 	}
 	// The hub's bookkeeping does not travel, so a map that the author saw there may be absent here.
 	metadata, _ := object.Object["metadata"].(map[string]any)

@@ -111,6 +111,15 @@ func TestTransformersMayNotChangeIdentity(t *testing.T) {
 	}
 }
 
+func TestSecretValuesStayInData(t *testing.T) {
+	for path, refused := range map[string]bool{"/data/b": false, "/metadata/annotations/b": true} {
+		_, _, err := Render(input(t, fmt.Sprintf(secret, `{a: eA==}`), `{jsonPatch: [{op: copy, from: /data/a, path: `+path+`}]}`))
+		if refused != (err != nil) {
+			t.Errorf("copying to %s: %v", path, err)
+		}
+	}
+}
+
 func TestErrorsHoldNoSecretValues(t *testing.T) {
 	for _, rules := range []string{
 		`{patch: {data: {$patch: hunter2, a: hunter2}}}`,

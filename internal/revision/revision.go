@@ -42,6 +42,8 @@ type Revision struct {
 	// Object lacks its replicas: scaling is not staged.
 	Object    *unstructured.Unstructured `json:"object"`
 	Overrides []override                 `json:"overrides,omitempty"`
+	// Enforced says that Overrides includes the enforced ones.
+	Enforced bool `json:"enforced,omitempty"`
 	// References are what the object refers to, as far as the hub had them. Those that are staged with it have a revision.
 	References []Reference `json:"references,omitempty"`
 
@@ -61,8 +63,8 @@ type Reference struct {
 }
 
 // New returns a revision. Its ID is keyed, since it is shown to people who may not read the Secrets in it.
-func New(key string, object *unstructured.Unstructured, overrides []*policy.Override, references []Reference) (*Revision, error) {
-	r := &Revision{Object: object, References: references, compiled: overrides}
+func New(key string, object *unstructured.Unstructured, overrides []*policy.Override, enforced bool, references []Reference) (*Revision, error) {
+	r := &Revision{Object: object, Enforced: enforced, References: references, compiled: overrides}
 	for _, o := range overrides {
 		r.Overrides = append(r.Overrides, override{o.Namespace, o.Name, o.Spec})
 	}

@@ -364,3 +364,22 @@ metadata:
 		m.AssertNoWrites(tf.Match{If: func(r tf.Request) bool { return strings.Contains(r.Body, hubToken) }})
 	}
 }
+
+// The marks are spelled out, as a member holds them from an earlier release whose hashes differ.
+func TestCopiesOfAnotherReleaseStayManaged(t *testing.T) {
+	t.Parallel()
+	f := tf.Shared(t)
+	f.Await("namespace/" + f.Namespace)
+	earlier := tf.Objects(t, tf.Deployment("web", "web:1", 1))[0]
+	earlier.SetLabels(map[string]string{"app": "web", "flotilla.dev/federation": "flotilla"})
+	earlier.SetAnnotations(map[string]string{"flotilla.dev/hash": "computed-another-way"})
+	earlier, err := f.EU.Resource("deployments").Apply(t.Context(), "web", earlier, metav1.ApplyOptions{FieldManager: "flotilla"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.Hub.Apply(tf.Deployment("web", "web:1", 1))
+	f.AwaitReady("deployment/web")
+	f.EU.Get("deployment/web", tf.Is(".metadata.uid", earlier.GetUID()), tf.Is(".spec.template", tf.Field(earlier, ".spec.template")))
+	f.Hub.Delete("deployment/web")
+	f.AwaitGone("deployment/web")
+}

@@ -125,6 +125,29 @@ func TestConfigMapsAndOverridesAreStagedWithTheWorkload(t *testing.T) {
 	f.AwaitGone("configmap/env")
 }
 
+func TestTenantCannotHoldOffEnforcedPoliciesWithARollout(t *testing.T) {
+	t.Parallel()
+	f := tf.Shared(t)
+	tenant := f.Hub.Tenant()
+	tenant.Apply(gatedPlacement() + tf.Deployment("web", "app:1", 1))
+	f.AwaitReady("deployment/web")
+	tenant.Apply(tf.Deployment("web", "app:2", 1))
+	awaitPhase(f, v1alpha1.RolloutAwaitingApproval)
+
+	f.Hub.Apply(`{apiVersion: flotilla.dev/v1alpha1, kind: ClusterOverride, metadata: {name: %[1]s},
+  spec: {enforce: true, resources: [{namespace: %[1]s, kind: Deployment}], rules: [{images: [{name: app, newName: vetted}]}]}}`, f.Namespace)
+	requireEach(f, "deployment/web", tf.Image, "vetted:2", "vetted:1", "vetted:1")
+	tenant.Flotilla("rollout", "undo", "deployment/web").OK()
+	requireEach(f, "deployment/web", tf.Image, "vetted:1", "vetted:1", "vetted:1")
+
+	f.Hub.Apply(`{apiVersion: flotilla.dev/v1alpha1, kind: ClusterPlacement, metadata: {name: %[1]s},
+  spec: {enforce: true, resources: [{namespace: %[1]s, kind: Deployment}], rollout: {stages: [{name: canary, clusters: {names: [eu]}, approval: true}]}}}`, f.Namespace)
+	f.AwaitDistribution("deployment/web", tf.Is(".spec.placement", "ClusterPlacement/"+f.Namespace), tf.Is(".spec.rollout.phase", v1alpha1.RolloutAwaitingApproval))
+	for _, verb := range []string{"pause", "promote", "undo"} {
+		tenant.Flotilla("rollout", verb, "deployment/web").Fails("right to update clusterplacements")
+	}
+}
+
 func TestBrokenImageIsRolledBackAcrossACrash(t *testing.T) {
 	t.Parallel()
 	f := tf.New(t, tf.Options{Members: 3, Unjoined: 1})

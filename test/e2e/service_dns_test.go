@@ -204,7 +204,7 @@ func TestInitExposesTheDNSServer(t *testing.T) {
 		return tf.Flotilla(t, append([]string{"init", "prod", "--dry-run"}, args...)...)
 	}
 	dryRun("--dns-zone-name=fleet.test.", "--dns-provider=coredns").OK().Contains("name: prod-dns\n", "--dns-listen=:5353", "targetPort: 5353", "protocol: UDP")
-	dryRun("--dns-zone-name=fleet.test.", "--dns-provider=aws-route53").OK().Contains("--dns-zone=fleet.test").Lacks("prod-dns", "--dns-listen")
+	dryRun("--dns-zone-name=fleet.test.", "--dns-provider=other-cloud").OK().Contains("--dns-zone=fleet.test").Lacks("prod-dns", "--dns-listen")
 	dryRun("--dns-listen=:1053").Fails("spec.dns.listen", "needs spec.dns.zone")
 	dryRun("--dns-zone-name=fleet.test", "--dns-listen=1053").Fails("spec.dns.listen", "with a port")
 }
