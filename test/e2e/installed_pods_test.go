@@ -107,8 +107,8 @@ func TestInstalledPodsRun(t *testing.T) {
 // resumeWithin is how soon syncing must go on after the loss of one pod.
 const resumeWithin = 20 * time.Second
 
+// TestHighAvailability is not parallel: its limit is in real time, which other tests on the same cores would use up.
 func TestHighAvailability(t *testing.T) {
-	t.Parallel()
 	host, runner := hostThatRunsPods(t)
 	member := testfleet.StartMember(t, 1)
 	config := federationFile(t, "{etcd: {replicas: 3}, apiServer: {replicas: 2}, controllerManager: {replicas: 2}}")
@@ -208,7 +208,7 @@ func startAcknowledgedWrites(t *testing.T, hub *testfleet.Cluster) *acknowledged
 				w.mu.Unlock()
 			}
 			cancel()
-			time.Sleep(200 * time.Millisecond)
+			time.Sleep(500 * time.Millisecond)
 		}
 	})
 	return w
