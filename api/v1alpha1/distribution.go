@@ -94,6 +94,8 @@ type DistributionSpec struct {
 	Deleted bool `json:"deleted,omitempty"`
 	// Placement is the winning policy, as Kind/name; empty when none matches.
 	Placement string `json:"placement,omitempty"`
+	// BoundBy is the placement that bounds the object's Namespace, if that is a built-in one such as default.
+	BoundBy string `json:"boundBy,omitempty"`
 	// Overrides are the overrides that match, as Kind/name, in the order in which they apply.
 	Overrides []string `json:"overrides,omitempty"`
 	// Clusters are the members that should hold a copy, sorted by name.

@@ -67,6 +67,10 @@ spec:
             description: Spec is the decision. It is stored before any member is written
               to.
             properties:
+              boundBy:
+                description: BoundBy is the placement that bounds the object's Namespace,
+                  if that is a built-in one such as default.
+                type: string
               clusters:
                 description: Clusters are the members that should hold a copy, sorted
                   by name.

@@ -42,8 +42,8 @@ type Want struct {
 	Type *catalog.Type
 	// Source is the hub object's UID.
 	Source types.UID
-	// Tag comes back in the Report, which tells the engine what it is about.
-	Tag string
+	// Tag and Revision come back in the Report, which tells the engine what it is about.
+	Tag, Revision string
 
 	Copy  *plan.Copy
 	Adopt bool
@@ -56,7 +56,7 @@ type Want struct {
 }
 
 func (w *Want) same(other *Want) bool {
-	return w.Action == other.Action && w.Type == other.Type && w.Source == other.Source && w.Tag == other.Tag &&
+	return w.Action == other.Action && w.Type == other.Type && w.Source == other.Source && w.Tag == other.Tag && w.Revision == other.Revision &&
 		w.Adopt == other.Adopt && w.Deleted == other.Deleted && w.Pods == other.Pods && slices.Equal(w.After, other.After) &&
 		(w.Copy == other.Copy || w.Copy != nil && other.Copy != nil && w.Copy.Hash == other.Copy.Hash)
 }
@@ -64,9 +64,9 @@ func (w *Want) same(other *Want) bool {
 // Report is how a Want has fared.
 type Report struct {
 	// State is empty until the Link has looked at the member.
-	State   v1alpha1.CopyState
-	Message string
-	Tag     string
+	State         v1alpha1.CopyState
+	Message       string
+	Tag, Revision string
 	// First says that this is the object's first Want since the start, so an empty State is no news.
 	First bool
 	// Written says that the member holds the copy, healthy or not.
@@ -207,7 +207,10 @@ func (l *Link) ReportOn(ref v1alpha1.ObjectRef, want *Want) Report {
 	var report Report
 	if e := l.entries[ref]; e != nil && (want == nil || e.want.same(want)) {
 		report = e.report
-		report.Run = e.run
+		// The run of a copy that is being removed is not that of a later object of its name.
+		if e.want.Action < Delete {
+			report.Run = e.run
+		}
 	} else if e != nil && e.want.Source == want.Source {
 		report = Report{Seen: e.report.Seen, Hash: e.report.Hash}
 	}

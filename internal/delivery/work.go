@@ -83,7 +83,7 @@ func (l *Link) work(_ context.Context, ref v1alpha1.ObjectRef) {
 	} else {
 		report = t.deliver(s.ctx)
 	}
-	report.Tag, report.First = t.want.Tag, t.before.First
+	report.Tag, report.Revision, report.First = t.want.Tag, t.want.Revision, t.before.First
 
 	l.mu.Lock()
 	changed := l.entries[ref] == e && e.want.same(t.want) && l.session == s && s.ctx.Err() == nil && report.State != "" && report != e.report
@@ -142,7 +142,8 @@ func (t *turn) remove(ctx context.Context) Report {
 	var obstacle *Obstacle
 	switch {
 	case errors.As(err, &obstacle):
-		t.wait(time.Second)
+		t.memo.failures++
+		t.wait(min(time.Second*time.Duration(1+t.memo.failures/10), lastRetry))
 		return Report{State: obstacle.State, Message: obstacle.Message, Done: obstacle.State == v1alpha1.CopyKept}
 	case err != nil:
 		t.backOff()

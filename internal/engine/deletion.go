@@ -62,7 +62,9 @@ func (t *turn) deleted(ctx context.Context) error {
 			continue
 		}
 		left.Removing = append(left.Removing, removal.member)
-		if state == v1alpha1.CopyUnreachable || state == v1alpha1.CopyPaused {
+		// A Namespace or CRD may be waiting for contents whose deletion is held, and undoing that needs it gone from the hub.
+		held := t.settings.GuardHubDeletions && state == v1alpha1.CopyRemoving && (wire.Namespaces.Has(t.ref) || wire.CRDs.Has(t.ref))
+		if state == v1alpha1.CopyUnreachable || state == v1alpha1.CopyPaused || held {
 			holding = holding || patience > 0
 			t.recheck(max(patience, time.Second))
 		} else if removal.behind == "" && !removal.report.Lasting { // the tombstone keeps trying those

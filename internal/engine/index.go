@@ -36,6 +36,8 @@ type object struct {
 	wanted     []string // members whose link has a Want
 	waitSince  time.Time
 	failures   int
+	// invalidSince is when planning began to fail.
+	invalidSince time.Time
 	// deletion is the intent seen on the hub object, in case its finalizer is forced off.
 	deletion *v1alpha1.DistributionSpec
 	// finalized is the object whose finalizer has been removed, which the watch may still show.
@@ -87,14 +89,25 @@ func (e *Engine) touchAll(namespace string) {
 	}
 }
 
-// touchMatching touches those of refs' objects that match, and the contents of each Namespace that does.
+// touchMatching touches those of refs' objects that match, with their dependents.
 func (e *Engine) touchMatching(namespace string, match func(*plan.Source) bool) {
 	for _, ref := range e.refs(namespace) {
 		if s := e.Source(ref); s != nil && match(s) {
-			e.touch(ref, queue.Bulk)
-			if wire.Namespaces.Has(ref) {
-				e.touchAll(ref.Name)
-			}
+			e.touchWithDependents(ref, queue.Bulk)
+		}
+	}
+}
+
+// touchWithDependents also touches a Namespace's contents, or the staged workloads whose revisions include the object.
+func (e *Engine) touchWithDependents(ref objectRef, p queue.Priority) {
+	e.touch(ref, p)
+	if wire.Namespaces.Has(ref) {
+		e.touchAll(ref.Name)
+		return
+	}
+	for _, r := range e.Referrers(ref) {
+		if r.Spec.Rollout != nil {
+			e.touch(r.Spec.Object, p)
 		}
 	}
 }

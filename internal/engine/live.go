@@ -11,6 +11,7 @@ import (
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/api"
 	"github.com/flotilla-k8s/flotilla/internal/guard"
+	"github.com/flotilla-k8s/flotilla/internal/kinds"
 	"github.com/flotilla-k8s/flotilla/internal/placement"
 	"github.com/flotilla-k8s/flotilla/internal/plan"
 	"github.com/flotilla-k8s/flotilla/internal/record"
@@ -64,7 +65,7 @@ func (t *turn) live(ctx context.Context) error {
 	if decided, hold := t.consultGuard(placed.Proposal, previous); !decided {
 		return nil
 	} else if hold != nil {
-		spec = t.planner.Hold(&previous.Spec, hold)
+		spec = t.planner.Hold(&previous.Spec, placed, hold)
 	}
 	spec.Removing = t.stillRemoving(&spec)
 	if placed.Home != "" && len(spec.Clusters)+len(spec.Removing) == 0 {
@@ -80,6 +81,7 @@ func (t *turn) live(ctx context.Context) error {
 	if err != nil {
 		return t.undecidable(ctx, previous, err)
 	}
+	t.object.invalidSince = time.Time{}
 	targets := t.targets(&spec, contents, placed)
 
 	if !equality.Semantic.DeepEqual(spec, previous.Spec) {
@@ -150,10 +152,18 @@ func (t *turn) undecidable(ctx context.Context, previous *v1alpha1.Distribution,
 	spec.Object, spec.UID, status.ObjectGeneration = t.ref, t.source.UID, t.source.Generation
 	setReady(&status, "Invalid", "it cannot be planned, so its copies stay as they are: "+cause.Error())
 	t.recheck(10 * time.Second)
-	if previous == t.record && equality.Semantic.DeepEqual(status, previous.Status) {
+	if t.object.invalidSince.IsZero() {
+		t.object.invalidSince = t.planner.Now
+	}
+	if previous != t.record || !equality.Semantic.DeepEqual(status, previous.Status) {
+		return t.writeRecord(ctx, spec, status)
+	}
+	// The cause has outlasted a turn, so those who wait on the hub's object hear of it too. A Job's failure would be final.
+	if kind := t.source.Type.Kind; !kind.HasStatus || kind.RunOnce || time.Since(t.object.invalidSince) < 5*time.Second {
 		return nil
 	}
-	return t.writeRecord(ctx, spec, status)
+	_, err := t.writeStatus(ctx, kinds.Fleet{Now: t.planner.Now, Failure: bounded(cause.Error(), maxMessage)})
+	return err
 }
 
 // stayHome clears up after an object that is not, or is no longer, sent anywhere.

@@ -94,7 +94,7 @@ func (e *Engine) unsettled(spec *v1alpha1.DistributionSpec) time.Duration {
 
 func policiesOf(spec *v1alpha1.DistributionSpec) []policyKey {
 	var keys []policyKey
-	for _, ref := range append([]string{spec.Placement}, spec.Overrides...) {
+	for _, ref := range append([]string{spec.Placement, spec.BoundBy}, spec.Overrides...) {
 		if strings.HasPrefix(ref, "Cluster") {
 			keys = append(keys, policyKey{"", ref})
 		} else if ref != "" {

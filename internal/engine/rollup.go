@@ -34,6 +34,11 @@ func (t *turn) rollUp(ctx context.Context, spec *v1alpha1.DistributionSpec, targ
 		return false, nil
 	}
 	fleet.Divided = placed.Decision.Divided
+	return t.writeStatus(ctx, fleet)
+}
+
+func (t *turn) writeStatus(ctx context.Context, fleet kinds.Fleet) (bool, error) {
+	source, kind := t.source, t.source.Type.Kind
 	hub, err := source.Unstructured(source.Type.Resource)
 	if err != nil {
 		return false, err

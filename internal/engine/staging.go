@@ -22,6 +22,12 @@ func (t *turn) stage(ctx context.Context, spec *v1alpha1.DistributionSpec, place
 		return nil
 	}
 	policy := t.planner.RolloutPolicy(t.source, placed)
+	// A revision that has failed stays held back even without the placement, until the object changes.
+	if policy == nil && rollout.Failed(previous.Spec.Rollout) {
+		if revisions, err := t.planner.Revise(t.source); err != nil || revisions[0].ID == previous.Spec.Rollout.Revision {
+			policy = &v1alpha1.RolloutPolicy{}
+		}
+	}
 	if policy == nil {
 		spec.Clusters = slices.Clone(spec.Clusters)
 		for i := range spec.Clusters {
@@ -75,17 +81,20 @@ func (t *turn) rolloutMember(a v1alpha1.Assignment, present *revision.Revision, 
 		c, err := t.render(a, plan.Present(placed))
 		m.Holds = err == nil && c.Hash == report.Hash
 	}
-	if !m.Known || a.Revision != present.ID {
+	if !m.Known {
 		return m
 	}
 	m.Healthy, m.Failed, m.Message = settledWell(report.State), report.Lasting, t.message(a.Name, report)
+	if a.Revision != present.ID {
+		return m
+	}
 	if _, err := t.render(a, plan.Present(placed)); err != nil && !errors.Is(err, errPlatformsPending) {
 		m.Healthy, m.Failed, m.Message = false, true, err.Error()
 	}
 	// A change to a ConfigMap alone leaves the workload healthy, so the stage waits for the ConfigMap too.
 	for _, reference := range present.References {
 		part := t.report(a.Name, reference.ObjectRef)
-		if reference.Revision == "" || !m.Healthy || part.Tag == "" || part.Written || part.State == v1alpha1.CopyConflict {
+		if reference.Revision == "" || !m.Healthy || part.Tag == "" || part.Written && part.Revision == reference.Revision || part.State == v1alpha1.CopyConflict {
 			continue
 		}
 		m.Healthy, m.Known, m.Failed = false, part.State != "", part.Lasting

@@ -103,7 +103,7 @@ func (t *turn) targets(spec *v1alpha1.DistributionSpec, contents []plan.Content,
 		a := &spec.Clusters[i]
 		next := target{member: a.Name, assignment: a, behind: contents[i].Behind}
 		want := base
-		want.Tag = tag(*a)
+		want.Tag, want.Revision = tag(*a), contents[i].ID
 		if !contents[i].Frozen {
 			want.Copy, next.broken = t.render(*a, contents[i])
 		}
@@ -111,7 +111,7 @@ func (t *turn) targets(spec *v1alpha1.DistributionSpec, contents []plan.Content,
 		if want.Copy == nil {
 			want.Action = delivery.Observe
 		}
-		if last == nil || last.Copy != want.Copy || last.Tag != want.Tag {
+		if last == nil || last.Copy != want.Copy || last.Tag != want.Tag || last.Revision != want.Revision {
 			last = &want
 		}
 		next.want = last

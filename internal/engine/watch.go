@@ -126,15 +126,7 @@ func (e *Engine) sourceChanged(k *kind, ref objectRef, before, after *plan.Sourc
 		priority = queue.Bulk
 	}
 	e.autoscalerChanged(ref, before, after)
-	e.touch(ref, priority)
-	if wire.Namespaces.Has(ref) && after != nil {
-		e.touchAll(ref.Name)
-	}
-	for _, r := range e.Referrers(ref) {
-		if r.Spec.Rollout != nil && !wire.Namespaces.Has(ref) {
-			e.touch(r.Spec.Object, priority)
-		}
-	}
+	e.touchWithDependents(ref, priority)
 }
 
 func onlyStatus(before, after *plan.Source) bool {

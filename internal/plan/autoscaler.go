@@ -101,7 +101,7 @@ func (p Planner) shareAutoscaler(s *Source, scales *Scales, observed map[string]
 		} else if !isShared(previous) {
 			return false, nil
 		}
-		decision.Clusters = p.Hold(&previous.Spec, nil).Clusters
+		decision.Clusters = p.stillJoined(previous.Spec.Clusters)
 	case workload == nil || !workload.Type.Enabled(p.Settings):
 		return false, nil
 	default:

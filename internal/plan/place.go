@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -31,6 +32,8 @@ type Placed struct {
 	Decision  placement.Decision
 	// Home says why the object stays on the hub, if it does.
 	Home string
+
+	bound *placement.Bound
 	// Tentative says that an autoscaler's shares rest on a change to its workload that the guard has yet to judge.
 	Tentative bool
 
@@ -98,6 +101,13 @@ func (p Planner) choose(s *Source, previous *v1alpha1.Distribution, observed map
 	in.DefaultNone, in.Workload, in.Observed, in.Explain = p.optIn(), written.Workload, observed, p.Explain
 	if in.Bound, err = p.bound(s); err != nil {
 		return err
+	}
+	placed.bound = in.Bound
+	// A built-in Namespace has no record of its own in which the loss of its placement would show.
+	if scope.BuiltinNamespace(s.Namespace) {
+		if winner := p.input(p.Namespace(s)).Placement; winner != nil {
+			placed.Spec.BoundBy = winner.Ref()
+		}
 	}
 	in.Followed = p.followed(s, previous, in.Placement)
 	if placed.Decision, err = placement.Decide(in); err != nil {
@@ -210,6 +220,11 @@ func keepFinishedRun(previous []v1alpha1.Assignment, placed *Placed) {
 // compare works out the removals that a decision implies, and what of it the guard must judge.
 func (p Planner) compare(s *Source, previous *v1alpha1.DistributionSpec, placed *Placed) {
 	placed.Proposal = guard.Proposal{Object: s.Ref, Precious: s.Type.Kind.Precious}
+	// A Namespace that is kept where it leaves keeps its contents there.
+	leaves := func(member string) bool { return placed.bound == nil || !placed.bound.Clusters[member] }
+	if p.Namespace(s).Says(v1alpha1.AnnotationKeep) && s.Travels && slices.ContainsFunc(p.present(record.Members(previous)), leaves) {
+		placed.Spec.Release = true
+	}
 	for _, member := range record.Members(previous) {
 		cluster := p.Clusters[member]
 		// The copies of a member that has left are its own affair.
@@ -224,26 +239,45 @@ func (p Planner) compare(s *Source, previous *v1alpha1.DistributionSpec, placed 
 		}
 	}
 
-	applies := func(other *policy.Placement) bool {
-		return other.Ref() == previous.Placement && other.Matches(s.Subject())
-	}
-	if previous.Placement == "" || placed.shared || slices.ContainsFunc(p.Placements(s.Namespace), applies) {
-		return
+	lost := previous.Placement
+	if p.applies(lost, s) {
+		if lost = previous.BoundBy; p.applies(lost, p.Namespace(s)) {
+			return
+		}
 	}
 	for _, a := range placed.Spec.Clusters {
 		if record.Assignment(previous, a.Name) == nil {
-			placed.Proposal.Add, placed.Proposal.Lost = append(placed.Proposal.Add, a.Name), previous.Placement
+			placed.Proposal.Add, placed.Proposal.Lost = append(placed.Proposal.Add, a.Name), lost
 		}
 	}
 }
 
-// Hold returns the decision that stands while the guard holds a change: the previous one.
-func (p Planner) Hold(previous *v1alpha1.DistributionSpec, hold *v1alpha1.Hold) v1alpha1.DistributionSpec {
+// applies reports whether the placement of that Kind/name still matches s. With no name, none can have been lost.
+func (p Planner) applies(ref string, s *Source) bool {
+	return ref == "" || s != nil && slices.ContainsFunc(p.Placements(s.Namespace), func(other *policy.Placement) bool {
+		return other.Ref() == ref && other.Matches(s.Subject())
+	})
+}
+
+// Hold returns the decision that stands while the guard holds a change: the previous
+// one, without any removal that has yet to happen in a member that is chosen again.
+func (p Planner) Hold(previous *v1alpha1.DistributionSpec, placed *Placed, hold *v1alpha1.Hold) v1alpha1.DistributionSpec {
 	spec := *previous
-	spec.Hold = hold
-	spec.Clusters = slices.DeleteFunc(slices.Clone(spec.Clusters), func(a v1alpha1.Assignment) bool { return p.Clusters[a.Name] == nil })
-	spec.Removing = p.present(spec.Removing)
+	spec.Hold, spec.Removing = hold, nil
+	spec.Clusters = p.stillJoined(spec.Clusters)
+	for _, member := range p.present(previous.Removing) {
+		if again := record.Assignment(&placed.Spec, member); again != nil {
+			spec.Clusters = append(spec.Clusters, *again)
+		} else {
+			spec.Removing = append(spec.Removing, member)
+		}
+	}
+	slices.SortFunc(spec.Clusters, func(a, b v1alpha1.Assignment) int { return strings.Compare(a.Name, b.Name) })
 	return spec
+}
+
+func (p Planner) stillJoined(assignments []v1alpha1.Assignment) []v1alpha1.Assignment {
+	return slices.DeleteFunc(slices.Clone(assignments), func(a v1alpha1.Assignment) bool { return p.Clusters[a.Name] == nil })
 }
 
 // present returns those of members that have not left the federation.
@@ -255,19 +289,19 @@ func (p Planner) present(members []string) []string {
 func (p Planner) Deletion(s *Source) v1alpha1.DistributionSpec {
 	namespace := p.Namespace(s)
 	// Contents are deleted in the background whatever their parent's policy was, so its intent counts too.
-	release := s.Says(v1alpha1.AnnotationKeep) || s.Orphaned() || namespace.Orphaned()
+	release := s.Released() || namespace.Released()
 	if s.Type.CRD != "" {
-		release = release || p.Hub.Source(wire.CRDs.Ref("", s.Type.CRD)).Orphaned()
+		release = release || p.Hub.Source(wire.CRDs.Ref("", s.Type.CRD)).Released()
 	}
 	spec := v1alpha1.DistributionSpec{Object: s.Ref, UID: s.UID, Deleted: true, Release: release}
 
 	if previous := p.Previous(s); previous != nil {
 		spec.Removing = record.Members(&previous.Spec)
-	} else if namespace != nil && namespace.Deleting() && s.Travels {
-		// The record died with its namespace, whose own record bounds where copies can be.
+	} else if namespace != nil && namespace.Deleting() && p.home(s) == "" {
+		// The record died with its namespace, whose own record bounds where copies can be, unless it has gone first.
 		if previous := p.Previous(namespace); previous != nil {
 			spec.Removing = record.Members(&previous.Spec)
-		} else if !namespace.Type.Enabled(p.Settings) {
+		} else {
 			spec.Removing = p.ClusterNames()
 		}
 	}

@@ -123,9 +123,10 @@ func (s *Source) Held() bool { return slices.Contains(s.Finalizers, v1alpha1.Fin
 // Says reports whether an annotation is "true". A nil Source says nothing.
 func (s *Source) Says(annotation string) bool { return s != nil && s.Annotations[annotation] == "true" }
 
-// Orphaned reports whether the object was deleted with --cascade=orphan.
-func (s *Source) Orphaned() bool {
-	return s != nil && s.Deleting() && (s.Says(v1alpha1.AnnotationOrphan) || slices.Contains(s.Finalizers, metav1.FinalizerOrphanDependents))
+// Released reports whether the object has been deleted in a way that leaves its copies: kept, or with --cascade=orphan.
+func (s *Source) Released() bool {
+	return s != nil && s.Deleting() &&
+		(s.Says(v1alpha1.AnnotationKeep) || s.Says(v1alpha1.AnnotationOrphan) || slices.Contains(s.Finalizers, metav1.FinalizerOrphanDependents))
 }
 
 // Redact returns message without any of the values of secret. Other kinds' messages pass unchanged.

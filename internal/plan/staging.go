@@ -148,6 +148,8 @@ func (p Planner) StillUsed(ctx context.Context, ref v1alpha1.ObjectRef) (map[str
 type Content struct {
 	// Revision is nil for the hub's present version.
 	Revision *revision.Revision
+	// ID names the revision either way, if the object is staged.
+	ID string
 	// Frozen says that the member keeps whatever it has.
 	Frozen bool
 	// Behind says why this is not the hub's present version.
@@ -170,8 +172,9 @@ func (p Planner) Contents(ctx context.Context, s *Source, spec *v1alpha1.Distrib
 		}
 		present = revisions[0].ID
 	}
-	// An override that came or went with a held change is part of that change.
-	heldWhole := spec.Hold != nil && (!slices.Equal(spec.Overrides, placed.Spec.Overrides) || placed.Home != "")
+	// An override that came or went with a held change is part of that change, and so is a new rollout policy.
+	heldWhole := spec.Hold != nil && (!slices.Equal(spec.Overrides, placed.Spec.Overrides) || placed.Home != "" ||
+		spec.Rollout == nil && p.RolloutPolicy(s, placed) != nil)
 
 	contents := make([]Content, len(spec.Clusters))
 	for i, a := range spec.Clusters {
@@ -188,9 +191,10 @@ func (p Planner) Contents(ctx context.Context, s *Source, spec *v1alpha1.Distrib
 		}
 		if id == present {
 			contents[i] = Present(placed)
+			contents[i].ID = id
 			continue
 		}
-		contents[i] = Content{Frozen: id == "", Behind: behind(s.Ref, leader)}
+		contents[i] = Content{ID: id, Frozen: id == "", Behind: behind(s.Ref, leader)}
 		if id != "" {
 			r, err := p.Hub.Revision(ctx, id)
 			if err != nil {

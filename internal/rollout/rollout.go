@@ -117,8 +117,15 @@ func Advance(in Input) Step {
 func (r *run) begin() {
 	r.state = &v1alpha1.RolloutState{Revision: r.Revision, Phase: v1alpha1.RolloutProgressing, Request: r.Request}
 	r.layOutStages()
-	if !slices.ContainsFunc(r.pins, func(a v1alpha1.Assignment) bool { m := r.Members[a.Name]; return !m.New && !m.Holds && !m.Excused }) {
+	if !slices.ContainsFunc(r.pins, func(a v1alpha1.Assignment) bool {
+		m := r.Members[a.Name]
+		return !m.New && !m.Holds && !m.Excused
+	}) {
 		r.skipStages()
+		// What was running before there were stages is what the first staged change falls back on.
+		if slices.ContainsFunc(r.pins, func(a v1alpha1.Assignment) bool { return r.Members[a.Name].Holds }) {
+			r.state.LastGood = r.Revision
+		}
 	}
 }
 

@@ -131,6 +131,14 @@ func TestAdvance(t *testing.T) {
 			f.join("d")
 			return f.settle()
 		}, "AwaitingApproval v2 v1 v1 v1"},
+		"an edit right after the policy is staged": {func() *fleet {
+			f := gated()
+			f.Previous, f.Clusters = nil, []v1alpha1.Assignment{{Name: "a"}, {Name: "b"}, {Name: "c"}}
+			for name, m := range f.Members {
+				f.Members[name], f.stuck[name] = rollout.Member{Cluster: m.Cluster, Holds: true}, true
+			}
+			return f.step().change("bad").settle()
+		}, "RolledBack v1 v1 v1"},
 		"a pause stops the spread": {func() *fleet {
 			f := canary(v1alpha1.Stage{}, "").change("v2").step()
 			f.Paused = true

@@ -75,6 +75,48 @@ func TestAnOrphanedCRDKeepsItsResources(t *testing.T) {
 	}
 }
 
+func TestAKeptNamespaceKeepsItsContents(t *testing.T) {
+	t.Parallel()
+	f := tf.Shared(t)
+	f.Hub.Patch("namespace/"+f.Namespace, `{metadata: {annotations: {flotilla.dev/keep: "true"}}}`)
+	f.Hub.Apply(tf.ConfigMap("app", "1"))
+	before := f.Await("configmap/app")
+	f.Hub.Patch("namespace/"+f.Namespace, `{metadata: {annotations: {flotilla.dev/clusters: "region!=eu"}}}`)
+	f.EU.Await("configmap/app", unmarked(before[0])...)
+	f.Hub.Delete("namespace/" + f.Namespace)
+	f.Hub.AwaitGone("namespace/" + f.Namespace)
+	for i, m := range f.Members {
+		m.Get("configmap/app", unmarked(before[i])...)
+	}
+}
+
+func TestWhatIsDeletedWhileAMemberIsAwayIsMadeGood(t *testing.T) {
+	t.Parallel()
+	fleet := tf.New(t, tf.Options{Members: 1, ControllerArgs: []string{"--deletion-wait=1s"}})
+	f := fleet.NewNamespace(t)
+	const job = `{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: "a:1"}]}}}}`
+	fleet.Hub.Apply(job)
+	f.Hub.Apply(tf.Deployment("web", "web:1", 1) + tf.Deployment("api", "api:1", 1))
+	f.AwaitReady("deployment/api")
+	fleet.AwaitReady("job/once")
+	first := fleet.EU.Get("job/once")
+
+	f.Flotilla("pause", "eu").OK()
+	f.Hub.Delete("namespace/" + f.Namespace)
+	fleet.Hub.Delete("job/once")
+	f.Hub.AwaitGone("namespace/" + f.Namespace)
+	fleet.Hub.AwaitGone("job/once")
+	fleet.Hub.Apply(job)
+	fleet.AwaitDistribution("job/once", tf.Copy("eu", v1alpha1.CopyPaused))
+	f.Flotilla("resume", "eu").OK()
+
+	f.AwaitGone("namespace/" + f.Namespace)
+	fleet.AwaitReady("job/once")
+	if fleet.EU.Get("job/once").GetUID() == first.GetUID() {
+		t.Error("the new Job took the old one's result")
+	}
+}
+
 func TestKeptCopiesAreReleased(t *testing.T) {
 	t.Parallel()
 	f := tf.Shared(t)

@@ -128,6 +128,37 @@ func TestGuardHoldsDataAndLostPlacements(t *testing.T) {
 		f.AwaitOnlyIn("pvc/data", f.EU)
 	})
 
+	t.Run("an undo that is held saves the copy that was yet to go", func(t *testing.T) {
+		f := fleet.NewNamespace(t)
+		moveTo := func(region string) {
+			f.Hub.Apply(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, annotations: {flotilla.dev/clusters: region=%s}},
+  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, region)
+		}
+		moveTo("eu")
+		claim := f.EU.Await("pvc/data")
+		f.Flotilla("pause", "eu").OK()
+		moveTo("us")
+		f.Flotilla("approve", awaitHold(t, f, 1)).OK()
+		f.US.Await("pvc/data")
+		moveTo("eu")
+		id := awaitHold(t, f, 1)
+		f.Flotilla("resume", "eu").OK()
+		f.Marker()
+		f.EU.Get("pvc/data", tf.Is(".metadata.uid", claim.GetUID()), tf.Is(".metadata.deletionTimestamp", ""))
+		f.Flotilla("approve", id).OK()
+	})
+
+	t.Run("the placement of a built-in Namespace", func(t *testing.T) {
+		f := fleet.For(t)
+		f.Hub.Apply("{apiVersion: flotilla.dev/v1alpha1, kind: ClusterPlacement, metadata: {name: eu}, spec: {resources: [{kind: Namespace, name: default}], clusters: {names: [eu]}}}\n---\n" +
+			tf.ConfigMap("private", "1"))
+		f.AwaitOnlyIn("configmap/private", f.EU)
+		f.Hub.Delete("clusterplacements.flotilla.dev/eu")
+		id := awaitHold(t, f, 1)
+		f.AwaitOnlyIn("configmap/private", f.EU)
+		f.Flotilla("approve", id).OK()
+	})
+
 	for name, edit := range map[string]func(*tf.Fleet){
 		"a deleted placement": func(f *tf.Fleet) { f.Hub.Delete("placements.flotilla.dev/eu") },
 		"a removed label":     func(f *tf.Fleet) { f.Hub.Patch("configmap/private-0", `{metadata: {labels: {set: null}}}`) },

@@ -90,6 +90,9 @@ func TestRolloutKeepsToMaxConcurrentAndHalts(t *testing.T) {
 	awaitPhase(f, v1alpha1.RolloutHalted)
 	requireEach(f, "deployment/web", tf.Image, "app:1", "app:1", "app:broken")
 	f.Flotilla("status").OK().Contains("asia", "was not healthy")
+	f.Hub.Delete("placements.flotilla.dev/slow")
+	f.AwaitDistribution("deployment/web", tf.Is(".spec.placement", ""))
+	requireEach(f, "deployment/web", tf.Image, "app:1", "app:1", "app:broken")
 	f.Flotilla("rollout", "undo", "deployment/web").OK()
 	f.Await("deployment/web", tf.Is(tf.Image, "app:1"))
 }
@@ -106,6 +109,12 @@ func TestConfigMapsAndOverridesAreStagedWithTheWorkload(t *testing.T) {
 	f.Flotilla("rollout", "undo", "deployment/web").OK()
 	requireEach(f, "configmap/env", ".data.value", 1, 1, 1)
 	f.Hub.Apply(tf.ConfigMap("env", "1"))
+	awaitPhase(f, v1alpha1.RolloutComplete)
+
+	f.Hub.Apply(`{apiVersion: flotilla.dev/v1alpha1, kind: Override, metadata: {name: env}, spec: {resources: [{name: env}], rules: [{patch: {data: {extra: x}}}]}}`)
+	awaitPhase(f, v1alpha1.RolloutAwaitingApproval)
+	requireEach(f, "configmap/env", ".data.extra", "x", "", "")
+	f.Flotilla("rollout", "promote", "deployment/web").OK()
 	awaitPhase(f, v1alpha1.RolloutComplete)
 
 	f.Hub.Apply(`{apiVersion: flotilla.dev/v1alpha1, kind: Override, metadata: {name: tag}, spec: {rules: [{images: [{name: app, newTag: "9"}]}]}}`)
