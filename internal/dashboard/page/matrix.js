@@ -13,11 +13,13 @@ let built = new Map();
 function cell(column, copy, dense) {
   if (!copy) return el("span.cell.none", { role: "cell", ariaLabel: `${column}: none` });
   const tone = toneOf(copy.state);
-  const counted = copy.replicas !== undefined && tone !== "lost";
+  // A run that has ended has no pods to count.
+  const state = tone === "good" && copy.run === "Succeeded" ? copy.run : copy.state;
+  const counted = copy.replicas !== undefined && tone !== "lost" && (copy.run ?? "Started") === "Started";
   const replicas = counted ? `${copy.readyReplicas ?? 0}/${copy.replicas}` : "";
-  const title = [`${column}: ${copy.state} ${replicas}`.trim(), copy.message].filter(Boolean).join("\n");
+  const title = [`${column}: ${state} ${replicas}`.trim(), copy.message].filter(Boolean).join("\n");
   if (dense) return el(`span.cell.sign.${tone}`, { role: "cell", title, ariaLabel: title }, signs[tone]);
-  return el("span.cell", { role: "cell", title }, pill(tone, copy.state === "Ready" && counted ? replicas : `${copy.state} ${replicas}`.trim()));
+  return el("span.cell", { role: "cell", title }, pill(tone, state === "Ready" && counted ? replicas : `${state} ${replicas}`.trim()));
 }
 
 function row(object) {
