@@ -9,8 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
-	"github.com/flotilla-k8s/flotilla/internal/api"
-	"github.com/flotilla-k8s/flotilla/internal/guard"
 	"github.com/flotilla-k8s/flotilla/internal/kinds"
 	"github.com/flotilla-k8s/flotilla/internal/placement"
 	"github.com/flotilla-k8s/flotilla/internal/plan"
@@ -122,25 +120,6 @@ func (t *turn) observed(previous *v1alpha1.Distribution) map[string]placement.Ob
 
 func settledWell(state v1alpha1.CopyState) bool {
 	return state == v1alpha1.CopyReady || state == v1alpha1.CopyShared
-}
-
-// consultGuard returns the verdict on a proposal. A hold in the record stands until it is approved or the proposal changes.
-func (t *turn) consultGuard(p guard.Proposal, r *v1alpha1.Distribution) (decided bool, hold *v1alpha1.Hold) {
-	switch {
-	case p.Empty():
-		t.guard.Withdraw(t.ref)
-		return true, nil
-	case !p.Is(r.Spec.Hold):
-		return t.guard.Propose(p, t.planner.Now)
-	case approved(r):
-		t.guard.Withdraw(t.ref)
-		return true, nil
-	}
-	return true, r.Spec.Hold
-}
-
-func approved(r *v1alpha1.Distribution) bool {
-	return r.Annotations[api.AnnotationApprove] == record.Approval(r.Spec.Hold)
 }
 
 // undecidable reports why an object cannot be planned, and leaves its copies as they are.

@@ -44,6 +44,9 @@ type memberState struct {
 	platformErr error
 	asked       int
 
+	// relabelled is when the Cluster's labels last changed, in Unix seconds.
+	relabelled atomic.Int64
+
 	// tending says that the strays are being looked at, by the goroutine that then owns suspects.
 	tending  atomic.Bool
 	suspects sets.Set[types.UID]
@@ -79,6 +82,7 @@ func (e *Engine) clusterChanged(name types.NamespacedName, before, after *v1alph
 	// A policy or an annotation can depend on a label only if it names it.
 	words := changedKeys(before.Labels, after.Labels)
 	if len(words) > 0 {
+		e.member(name.Name).relabelled.Store(time.Now().Unix())
 		e.epoch.Add(1)
 		e.askPlatforms(name.Name)
 	}

@@ -35,6 +35,8 @@ type Proposal struct {
 	// Add are the members that would gain a copy because the placement Lost no longer applies.
 	Add  []string
 	Lost string
+	// Causes name what may have been edited. Proposals that share one are parts of one change.
+	Causes []string
 }
 
 // Empty reports whether there is nothing to judge.
@@ -45,12 +47,13 @@ func (p Proposal) Is(hold *v1alpha1.Hold) bool {
 	return hold != nil && slices.Equal(p.Remove, hold.Remove) && slices.Equal(p.Add, hold.Add)
 }
 
-// Reason says why a batch must be held, given the removals already in the window; "" lets it pass.
-func Reason(batch []Proposal, recent, maxRemovals int) string {
-	removals := 0
+// Reason says why a change must be held, given the removals already in the window; "" lets it pass.
+func Reason(change []Proposal, recent, maxRemovals int) string {
+	if reason := tooMany(change, recent, maxRemovals); reason != "" {
+		return reason
+	}
 	var precious, widened []string
-	for _, p := range batch {
-		removals += len(p.Remove)
+	for _, p := range change {
 		if p.Precious && len(p.Remove) > 0 {
 			precious = append(precious, p.Object.String())
 		}
@@ -59,16 +62,56 @@ func Reason(batch []Proposal, recent, maxRemovals int) string {
 		}
 	}
 	switch {
-	case removals > maxRemovals:
-		return fmt.Sprintf("it would remove %d copies, and the limit is %d", removals, maxRemovals)
-	case removals > 0 && removals+recent > maxRemovals:
-		return fmt.Sprintf("it would remove %d copies after %d in the last five minutes, and the limit is %d", removals, recent, maxRemovals)
 	case len(precious) > 0:
 		return "it would remove copies of " + slices.Min(precious) + ", which may hold data"
 	case len(widened) > 0:
 		return slices.Min(widened) + " no longer applies, which would send objects to more clusters"
 	}
 	return ""
+}
+
+func tooMany(batch []Proposal, recent, maxRemovals int) string {
+	switch removals := countRemovals(batch); {
+	case removals > maxRemovals:
+		return fmt.Sprintf("it would remove %d copies, and the limit is %d", removals, maxRemovals)
+	case removals > 0 && removals+recent > maxRemovals:
+		return fmt.Sprintf("it would remove %d copies after %d in the last five minutes, and the limit is %d", removals, recent, maxRemovals)
+	}
+	return ""
+}
+
+func countRemovals(batch []Proposal) (count int) {
+	for _, p := range batch {
+		count += len(p.Remove)
+	}
+	return count
+}
+
+// changes splits a batch into the groups that causes connect, so that one tenant's held edit holds no other's.
+func changes(batch []Proposal) (groups [][]Proposal) {
+	byCause := map[string][]int{}
+	for i, p := range batch {
+		for _, cause := range p.Causes {
+			byCause[cause] = append(byCause[cause], i)
+		}
+	}
+	taken := make([]bool, len(batch))
+	for first := range batch {
+		var group []Proposal
+		for next := []int{first}; len(next) > 0; next = next[1:] {
+			if i := next[0]; !taken[i] {
+				taken[i], group = true, append(group, batch[i])
+				for _, cause := range batch[i].Causes {
+					next = append(next, byCause[cause]...)
+					delete(byCause, cause)
+				}
+			}
+		}
+		if len(group) > 0 {
+			groups = append(groups, group)
+		}
+	}
+	return groups
 }
 
 // Guard judges proposals in batches. It is safe for concurrent use.
@@ -79,9 +122,10 @@ type Guard struct {
 	cases       map[v1alpha1.ObjectRef]*judgement
 	first, last time.Time // of the open batch
 	passed      []removals
-	lastHold    v1alpha1.Hold
-	lastHeld    time.Time
-	restarted   bool
+	// lastHold is the last one for too many removals.
+	lastHold  v1alpha1.Hold
+	lastHeld  time.Time
+	restarted bool
 }
 
 type judgement struct {
@@ -139,40 +183,47 @@ func (g *Guard) Judge(now time.Time, busy bool) []v1alpha1.ObjectRef {
 		return nil
 	}
 	var batch []Proposal
-	total, recent := 0, 0
+	var objects []v1alpha1.ObjectRef
 	for _, j := range g.cases {
 		if !j.decided {
-			batch = append(batch, j.proposal)
-			total += len(j.proposal.Remove)
+			j.decided, batch, objects = true, append(batch, j.proposal), append(objects, j.proposal.Object)
 		}
 	}
+	recent := 0
 	g.passed = slices.DeleteFunc(g.passed, func(r removals) bool { return now.Sub(r.at) > window })
 	for _, r := range g.passed {
 		recent += r.count
 	}
 
-	reason := Reason(batch, recent, g.maxRemovals)
-	continues := len(batch) > 0 && (g.restarted || g.first.Sub(g.lastHeld) < aftermath && g.stillHolds())
-	if reason != "" && !continues {
-		g.lastHold = v1alpha1.Hold{ID: strings.ToLower(rand.Text()[:8]), Reason: reason}
-	}
-	held := reason != "" || continues
-	if held {
+	// The limit is the fleet's, so it holds all of a batch. The other rules hold only the change that meets them.
+	continues := g.restarted || g.first.Sub(g.lastHeld) < aftermath && g.stillHolds()
+	if reason := tooMany(batch, recent, g.maxRemovals); reason != "" || continues {
+		if !continues {
+			g.lastHold = newHold(reason)
+		}
 		g.lastHeld = now
+		g.hold(batch, g.lastHold)
 	} else {
-		g.passed = append(g.passed, removals{now, total})
-	}
-	g.first, g.restarted = time.Time{}, false
-
-	objects := make([]v1alpha1.ObjectRef, len(batch))
-	for i, p := range batch {
-		objects[i] = p.Object
-		j := g.cases[p.Object]
-		if j.decided = true; held {
-			j.hold = &v1alpha1.Hold{ID: g.lastHold.ID, Reason: g.lastHold.Reason, Remove: p.Remove, Add: p.Add}
+		for _, change := range changes(batch) {
+			if reason := Reason(change, 0, g.maxRemovals); reason != "" {
+				g.hold(change, newHold(reason))
+			} else {
+				g.passed = append(g.passed, removals{now, countRemovals(change)})
+			}
 		}
 	}
+	g.first, g.restarted = time.Time{}, false
 	return objects
+}
+
+func newHold(reason string) v1alpha1.Hold {
+	return v1alpha1.Hold{ID: strings.ToLower(rand.Text()[:8]), Reason: reason}
+}
+
+func (g *Guard) hold(change []Proposal, hold v1alpha1.Hold) {
+	for _, p := range change {
+		g.cases[p.Object].hold = &v1alpha1.Hold{ID: hold.ID, Reason: hold.Reason, Remove: p.Remove, Add: p.Add}
+	}
 }
 
 func (g *Guard) stillHolds() bool {

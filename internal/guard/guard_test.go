@@ -79,6 +79,17 @@ func TestBatchesAreHeldWholeAndAddUp(t *testing.T) {
 	}
 }
 
+func TestAHeldChangeHoldsNoOther(t *testing.T) {
+	batch := removals("a", 5)
+	for i, causes := range [][]string{{"shop"}, {"shop", "policy"}, {"policy", "blog"}, {"blog"}, {"wiki"}} {
+		batch[i].Causes = causes
+	}
+	batch[0].Precious = true
+	if held := judge(t, guard.New(50, nil), 0, batch); held != 4 {
+		t.Errorf("held %d, want all but the one in wiki", held)
+	}
+}
+
 func TestABatchWaitsForTheEditToSpread(t *testing.T) {
 	g := guard.New(50, nil)
 	g.Propose(removals("a", 1)[0], start)

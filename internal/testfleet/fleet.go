@@ -114,7 +114,8 @@ func Shared(t testing.TB) *Fleet {
 		for n := 1; n <= 3; n++ {
 			starters = append(starters, func() (*machine, error) { return r.startSandbox(n) })
 		}
-		hub, machines, err := r.startAll(nil, starters)
+		// Removals add up over a fleet, and one test's must not hold another's.
+		hub, machines, err := r.startAll([]string{"--controllermanager-arg-overrides=--guard-max-removals=1000000"}, starters)
 		must(t, err)
 		f := &Fleet{Hub: hub}
 		for _, m := range machines {
