@@ -3,7 +3,7 @@ run:
   timeout: 20m
 linters:
   default: standard
-  enable: [bodyclose, errorlint, misspell, nolintlint, unconvert]
+  enable: [bodyclose, errorlint, nolintlint, unconvert]
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -228,9 +228,10 @@ func (t *turn) refused(err error) Report {
 	var obstacle *Obstacle
 	switch {
 	case errors.As(err, &obstacle):
-		if obstacle.State == v1alpha1.CopyPending {
+		switch obstacle.State {
+		case v1alpha1.CopyPending:
 			t.wait(time.Second)
-		} else if obstacle.State == v1alpha1.CopyConflict {
+		case v1alpha1.CopyConflict:
 			t.wait(conflictRecheck)
 		}
 		return Report{State: obstacle.State, Message: obstacle.Message, Lasting: obstacle.State == v1alpha1.CopyConflict}

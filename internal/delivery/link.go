@@ -22,7 +22,7 @@ import (
 )
 
 // workers bounds the requests in flight to one member.
-const workers = 16
+const workers = 8
 
 // Action is what is to be done with a copy.
 type Action int

@@ -72,6 +72,10 @@ func (t *turn) deleted(ctx context.Context) error {
 		}
 	}
 	if !holding {
+		if wait := time.Until(t.source.DeletionTimestamp.Add(yieldTo(t.backlog(removals)))); wait > 0 {
+			t.recheck(min(wait, time.Second))
+			return nil
+		}
 		for _, removal := range removals {
 			t.noteKept(removal)
 		}

@@ -49,9 +49,12 @@ func (p *pace) due(now time.Time, final bool, backlog int) time.Duration {
 	if final {
 		return p.wrote.Add(finalPause).Sub(now)
 	}
-	// While every member has a backlog, the hub's effort is better spent on delivery.
-	pause := firstPause<<min(p.writes, 5) + time.Duration(backlog)*50*time.Millisecond
-	return p.since.Add(min(pause, longestPause)).Sub(now)
+	return p.since.Add(min(firstPause<<min(p.writes, 5), longestPause) + yieldTo(backlog)).Sub(now)
+}
+
+// yieldTo returns how long the hub's own bookkeeping gives way to delivery, while every member has a backlog.
+func yieldTo(backlog int) time.Duration {
+	return min(time.Duration(backlog)*250*time.Millisecond, longestPause)
 }
 
 func (p *pace) written(now time.Time, final bool) {
@@ -64,19 +67,28 @@ func (p *pace) written(now time.Time, final bool) {
 // statusDue reports whether status may be written now, and otherwise arranges a turn for when it may.
 func (t *turn) statusDue(targets []target) (due, final bool) {
 	final = true
-	backlog := -1
 	for _, next := range targets {
 		state, _ := t.state(next)
 		final = final && !slices.Contains([]v1alpha1.CopyState{"", v1alpha1.CopyPending, v1alpha1.CopyProgressing, v1alpha1.CopyRemoving}, state)
-		if m := t.member(next.member); m != nil && state != v1alpha1.CopyUnreachable && (backlog < 0 || m.link.Backlog() < backlog) {
-			backlog = m.link.Backlog()
-		}
 	}
-	wait := t.object.pace.due(t.planner.Now, final, max(backlog, 0))
+	wait := t.object.pace.due(t.planner.Now, final, t.backlog(targets))
 	if wait > 0 {
 		t.recheck(min(wait, time.Second))
 	}
 	return wait <= 0, final
+}
+
+// backlog returns the shortest among the reachable members, so that one slow member does not count.
+func (t *turn) backlog(targets []target) int {
+	least := -1
+	for _, next := range targets {
+		if m := t.member(next.member); m != nil && next.report.State != v1alpha1.CopyUnreachable {
+			if backlog := m.link.Backlog(); least < 0 || backlog < least {
+				least = backlog
+			}
+		}
+	}
+	return max(least, 0)
 }
 
 // publish writes the record's status and the hub object's, if they have changed and are due.

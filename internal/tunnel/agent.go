@@ -120,7 +120,7 @@ func (a *Agent) dial(ctx context.Context, member kubernetes.Interface) (*yamux.S
 	request.Header.Set("Connection", "Upgrade")
 	request.Header.Set("Upgrade", protocol)
 	request.Header.Set(headerMemberID, string(system.UID))
-	response, err := transport.RoundTrip(request)
+	response, err := transport.RoundTrip(request) //nolint:bodyclose // The session or ReadError closes it.
 	if err != nil {
 		return nil, err
 	}

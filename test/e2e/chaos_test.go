@@ -40,6 +40,7 @@ type chaos struct {
 	// own are the members' own objects, by resource version.
 	own map[string]string
 
+	deck   []string
 	mend   []func()
 	counts map[string]int
 }
@@ -156,8 +157,13 @@ func (c *chaos) apply(ref string) {
 func (c *chaos) fault() {
 	m := c.Members[c.random.IntN(len(c.Members))]
 	verb := tf.Match{Verb: []string{"", "write", "list", "delete"}[c.random.IntN(4)]}
-	kinds := []string{"hub killed", "member killed", "cut", "slow", "429", "500", "expired watch", "dropped connections", "drift"}
-	kind := kinds[c.random.IntN(len(kinds))]
+	// They are dealt like cards, so that even a short run has every kind.
+	if len(c.deck) == 0 {
+		c.deck = []string{"hub killed", "member killed", "cut", "slow", "429", "500", "expired watch", "dropped connections", "drift"}
+		c.random.Shuffle(len(c.deck), func(i, j int) { c.deck[i], c.deck[j] = c.deck[j], c.deck[i] })
+	}
+	kind := c.deck[0]
+	c.deck = c.deck[1:]
 	c.counts[kind]++
 	switch kind {
 	case "hub killed":

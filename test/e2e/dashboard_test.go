@@ -177,7 +177,7 @@ func TestDashboardHasTheUsersRightsAndOneLink(t *testing.T) {
 		{"GET", link + "explain?kind=ConfigMap&name=mine&namespace=" + f.Namespace, "", http.StatusOK},
 		{"GET", link + "explain?kind=ConfigMap&name=theirs&namespace=" + other.Namespace, "", http.StatusForbidden},
 	} {
-		response := fetchDashboard(t, c.method, c.url, c.host)
+		response := fetchDashboard(t, c.method, c.url, c.host) //nolint:bodyclose // Cleanup closes it.
 		if response.StatusCode != c.want || !strings.Contains(response.Header.Get("Content-Security-Policy"), "default-src 'none'") {
 			t.Errorf("%+v: got %s with %v", c, response.Status, response.Header)
 		}
