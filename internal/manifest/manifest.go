@@ -84,6 +84,9 @@ func Parse(name string, r io.Reader) ([]Document, error) {
 	if len(text) > MaxBytes {
 		return nil, fmt.Errorf("%s is larger than %d MiB; split it", name, MaxBytes>>20)
 	}
+	if bytes.Contains(text, []byte("\r---")) {
+		return nil, fmt.Errorf("%s ends its lines with CR alone, so kubectl would read only its first document; save it with LF or CRLF", name)
+	}
 	var documents []Document
 	decoder := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), 4096)
 	for n := 1; ; n++ {

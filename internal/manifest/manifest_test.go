@@ -38,10 +38,11 @@ func TestFilesAsUsersSaveThem(t *testing.T) {
 
 func TestErrorsNameTheFileAndTheDocument(t *testing.T) {
 	for text, want := range map[string]string{
-		a + "---\nkind: [\n":                     "f.yaml, document 2: ",
-		a + "---\n" + b + "---\njust words\n":    "f.yaml, document 3: it is not an object",
-		"metadata: {name: a}\n":                  "f.yaml, document 1: apiVersion or kind is missing",
-		strings.Repeat("#", manifest.MaxBytes+1): "f.yaml is larger than 32 MiB",
+		a + "---\nkind: [\n":                        "f.yaml, document 2: ",
+		a + "---\n" + b + "---\njust words\n":       "f.yaml, document 3: it is not an object",
+		strings.ReplaceAll(a+"---\n"+b, "\n", "\r"): "f.yaml ends its lines with CR alone",
+		"metadata: {name: a}\n":                     "f.yaml, document 1: apiVersion or kind is missing",
+		strings.Repeat("#", manifest.MaxBytes+1):    "f.yaml is larger than 32 MiB",
 	} {
 		if _, err := manifest.Parse("f.yaml", strings.NewReader(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
