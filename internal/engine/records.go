@@ -53,7 +53,7 @@ func (t *turn) store(ctx context.Context, old *v1alpha1.Distribution, namespace,
 			delete(next.Annotations, api.AnnotationApprove)
 		}
 	}
-	// Nobody shares this object, and tracking its fields is a third of what writing it costs.
+	// Nobody shares this object, so the server is spared tracking its fields.
 	next.ManagedFields = []metav1.ManagedFieldsEntry{{}}
 	next.Status.Conditions = slices.Clone(status.Conditions)
 	for i := range next.Status.Conditions {
