@@ -64,6 +64,13 @@ func (p *pace) written(now time.Time, final bool) {
 	}
 }
 
+// unchanged notes that a status was due and needed no write, so that the next change of spec gets a pause of its own.
+func (p *pace) unchanged(final bool) {
+	if p.since = p.wrote; final {
+		p.writes = 0
+	}
+}
+
 // statusDue reports whether status may be written now, and otherwise arranges a turn for when it may.
 func (t *turn) statusDue(targets []target) (due, final bool) {
 	final = true
@@ -111,8 +118,8 @@ func (t *turn) publish(ctx context.Context, spec *v1alpha1.DistributionSpec, tar
 	rolled, err := t.rollUp(ctx, spec, targets, placed)
 	if wrote || rolled {
 		t.object.pace.written(t.planner.Now, final)
-	} else if final {
-		t.object.pace.written(t.object.pace.wrote, final)
+	} else {
+		t.object.pace.unchanged(final)
 	}
 	return err
 }

@@ -27,6 +27,17 @@ func TestStatusStaysSmallWhenAHundredMembersFail(t *testing.T) {
 	}
 }
 
+func TestAChangeLongAfterAStartGetsItsPause(t *testing.T) {
+	start := time.Unix(1e9, 0)
+	var p pace
+	p.restart(start)
+	p.unchanged(false)
+	p.restart(start.Add(time.Hour))
+	if wait := p.due(start.Add(time.Hour), false, 0); wait != firstPause {
+		t.Errorf("its status waits %s", wait)
+	}
+}
+
 func TestStatusWritesThinOut(t *testing.T) {
 	start := time.Unix(1e9, 0)
 	var p pace
