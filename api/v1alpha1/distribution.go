@@ -85,6 +85,7 @@ func (r ObjectRef) String() string {
 
 // DistributionSpec is Flotilla's decision about one object.
 // +kubebuilder:validation:XValidation:rule="!has(self.deleted) || !self.deleted || !has(self.clusters)",message="a deleted object is placed nowhere"
+// +structType=atomic
 type DistributionSpec struct {
 	// Object is the hub object.
 	Object ObjectRef `json:"object"`
@@ -197,6 +198,7 @@ type StageState struct {
 }
 
 // DistributionStatus is what the members were last seen to hold.
+// +structType=atomic
 type DistributionStatus struct {
 	// Conditions holds Ready, which is True when every chosen member holds the current spec and is healthy.
 	// +listType=map

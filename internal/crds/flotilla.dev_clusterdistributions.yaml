@@ -282,6 +282,7 @@ spec:
             required:
             - object
             type: object
+            x-kubernetes-map-type: atomic
             x-kubernetes-validations:
             - message: a deleted object is placed nowhere
               rule: '!has(self.deleted) || !self.deleted || !has(self.clusters)'
@@ -396,6 +397,7 @@ spec:
                 format: int32
                 type: integer
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

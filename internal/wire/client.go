@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -72,7 +74,8 @@ func (c *Client) request(verb string, r Resource, namespace, name string) *rest.
 		req = req.Name(name)
 	}
 	if verb != http.MethodGet && verb != http.MethodDelete {
-		req = req.Param("fieldManager", c.manager)
+		// Any other validation parses the body twice, for warnings that nobody reads. An apply still refuses unknown fields.
+		req = req.Param("fieldManager", c.manager).Param("fieldValidation", metav1.FieldValidationIgnore)
 		if c.dryRun {
 			req = req.Param("dryRun", metav1.DryRunAll)
 		}
@@ -190,10 +193,10 @@ func (c *Client) List(ctx context.Context, q Query) ([]*Object, string, error) {
 			return nil, "", err
 		}
 		var page struct {
-			Metadata *metav1.ListMeta  `json:"metadata"`
-			Items    []json.RawMessage `json:"items"`
+			Metadata *metav1.ListMeta `json:"metadata"`
+			Items    []jsontext.Value `json:"items"`
 		}
-		if err := json.Unmarshal(raw, &page); err != nil {
+		if err := jsonv2.Unmarshal(raw, &page, lenient); err != nil {
 			return nil, "", err
 		}
 		if page.Metadata == nil {

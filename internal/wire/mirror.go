@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -218,12 +220,12 @@ func (m *Mirror[T]) watch(ctx context.Context, c *Client, version string) (strin
 		return "", err
 	}
 	defer stream.Close()
-	for decoder := json.NewDecoder(stream); ; {
+	for decoder := jsontext.NewDecoder(stream, lenient); ; {
 		var event struct {
 			Type   watch.EventType `json:"type"`
-			Object json.RawMessage `json:"object"`
+			Object jsontext.Value  `json:"object"`
 		}
-		if err := decoder.Decode(&event); err != nil {
+		if err := jsonv2.UnmarshalDecode(decoder, &event); err != nil {
 			if errors.Is(err, io.EOF) && time.Since(began) > time.Second {
 				return version, nil
 			}
