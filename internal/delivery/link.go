@@ -90,8 +90,8 @@ type Hub interface {
 	Reported(v1alpha1.ObjectRef)
 	// Claims reports whether the hub has a record of the object in that member, or is about to.
 	Claims(ref v1alpha1.ObjectRef, member string) bool
-	// Type returns the kind if the hub serves it, else nil, and whether it is synced at all.
-	Type(schema.GroupKind) (t *catalog.Type, enabled bool)
+	// Syncs is false for a kind that has been turned off.
+	Syncs(schema.GroupKind) bool
 }
 
 // Options configure a Link.

@@ -59,7 +59,7 @@ func (l *Link) Strays() (strays []v1alpha1.Stray, known bool) {
 	s.mu.Unlock()
 	for _, w := range watches {
 		r := w.Query.Resource
-		if _, enabled := l.Hub.Type(r.GroupKind()); !enabled || apierrors.IsNotFound(w.Err()) {
+		if !l.Hub.Syncs(r.GroupKind()) || apierrors.IsNotFound(w.Err()) {
 			continue
 		}
 		if w.Err() != nil {

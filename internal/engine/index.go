@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
-	"github.com/flotilla-k8s/flotilla/internal/catalog"
 	"github.com/flotilla-k8s/flotilla/internal/plan"
 	"github.com/flotilla-k8s/flotilla/internal/policy"
 	"github.com/flotilla-k8s/flotilla/internal/queue"
@@ -243,10 +242,8 @@ func (e *Engine) Claims(ref objectRef, member string) bool {
 	return k.Err() != nil || s != nil && s.Held()
 }
 
-// Type returns the kind if the hub serves it, and whether it is synced at all.
-func (e *Engine) Type(gk schema.GroupKind) (*catalog.Type, bool) {
-	if k := e.kind(gk); k != nil {
-		return k.Type, k.Enabled(e.settings)
-	}
-	return nil, true
+// Syncs is false for a kind that has been turned off.
+func (e *Engine) Syncs(gk schema.GroupKind) bool {
+	k := e.kind(gk)
+	return k == nil || k.Enabled(e.settings)
 }

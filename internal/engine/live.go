@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/brief"
 	"github.com/flotilla-k8s/flotilla/internal/kinds"
 	"github.com/flotilla-k8s/flotilla/internal/placement"
 	"github.com/flotilla-k8s/flotilla/internal/plan"
@@ -141,7 +142,7 @@ func (t *turn) undecidable(ctx context.Context, previous *v1alpha1.Distribution,
 	if kind := t.source.Type.Kind; !kind.HasStatus || kind.RunOnce || time.Since(t.object.invalidSince) < 5*time.Second {
 		return nil
 	}
-	_, err := t.writeStatus(ctx, kinds.Fleet{Now: t.planner.Now, Failure: bounded(cause.Error(), maxMessage)})
+	_, err := t.writeStatus(ctx, kinds.Fleet{Now: t.planner.Now, Failure: brief.Cut(cause.Error(), maxMessage)})
 	return err
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/api"
+	"github.com/flotilla-k8s/flotilla/internal/brief"
 	"github.com/flotilla-k8s/flotilla/internal/delivery"
 	"github.com/flotilla-k8s/flotilla/internal/member"
 	"github.com/flotilla-k8s/flotilla/internal/plan"
@@ -260,7 +261,7 @@ func (e *Engine) publishFleet(ctx context.Context) {
 	var problems []string
 	e.mu.RLock()
 	for what, why := range e.problems {
-		problems = append(problems, bounded(what+": "+why, maxMessage))
+		problems = append(problems, brief.Cut(what+": "+why, maxMessage))
 	}
 	e.mu.RUnlock()
 	slices.Sort(problems)

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/brief"
 	"github.com/flotilla-k8s/flotilla/internal/delivery"
 	"github.com/flotilla-k8s/flotilla/internal/plan"
 	"github.com/flotilla-k8s/flotilla/internal/record"
@@ -143,7 +144,7 @@ func (t *turn) status(spec *v1alpha1.DistributionSpec, targets []target, problem
 			continue
 		}
 		c := t.copyStatus(next, &stored)
-		c.Message = bounded(c.Message, limit)
+		c.Message = brief.Cut(c.Message, limit)
 		status.Copies = append(status.Copies, c)
 		if c.Replicas != nil {
 			status.Replicas, status.ReadyReplicas = status.Replicas+*c.Replicas, status.ReadyReplicas+c.ReadyReplicas
@@ -188,7 +189,7 @@ func summary(spec *v1alpha1.DistributionSpec, unready []v1alpha1.Copy, problem s
 	slices.SortStableFunc(unready, func(a, b v1alpha1.Copy) int { return cmp.Compare(severity(b.State), severity(a.State)) })
 	var parts []string
 	for _, c := range unready[:min(len(unready), 3)] {
-		parts = append(parts, strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", c.Cluster, c.State, bounded(c.Message, 250)), ": "))
+		parts = append(parts, strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", c.Cluster, c.State, brief.Cut(c.Message, 250)), ": "))
 	}
 	if len(unready) > len(parts) {
 		parts = append(parts, fmt.Sprintf("and %d more", len(unready)-len(parts)))
@@ -228,7 +229,7 @@ func severity(state v1alpha1.CopyState) int {
 
 // setReady leaves observedGeneration as it is, so that an unchanged status compares equal. A write sets it.
 func setReady(status *v1alpha1.DistributionStatus, reason, message string) {
-	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: reason, Message: bounded(message, maxMessage)}
+	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: reason, Message: brief.Cut(message, maxMessage)}
 	if reason == reasonReady {
 		ready.Status = metav1.ConditionTrue
 	}
@@ -236,11 +237,4 @@ func setReady(status *v1alpha1.DistributionStatus, reason, message string) {
 		ready.ObservedGeneration = stored.ObservedGeneration
 	}
 	meta.SetStatusCondition(&status.Conditions, ready)
-}
-
-func bounded(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:max(limit-3, 0)], "") + "..."
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/api"
+	"github.com/flotilla-k8s/flotilla/internal/brief"
 	"github.com/flotilla-k8s/flotilla/internal/wire"
 )
 
@@ -95,7 +96,7 @@ func (e *Engine) prune(m *memberState, strays []v1alpha1.Stray, count int, uids 
 				continue
 			}
 			if err := m.link.Prune(stray.ObjectRef, stray.UID); err != nil {
-				strays[i].Message = bounded(err.Error(), maxMessage/4)
+				strays[i].Message = brief.Cut(err.Error(), maxMessage/4)
 			} else {
 				gone.Insert(stray.UID)
 			}

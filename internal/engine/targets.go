@@ -122,7 +122,7 @@ func (t *turn) targets(spec *v1alpha1.DistributionSpec, contents []plan.Content,
 
 func (t *turn) prerequisites() []objectRef {
 	var refs []objectRef
-	if _, enabled := t.Type(wire.Namespaces.GroupKind()); enabled && t.ref.Namespace != "" && !scope.BuiltinNamespace(t.ref.Namespace) {
+	if t.Syncs(wire.Namespaces.GroupKind()) && t.ref.Namespace != "" && !scope.BuiltinNamespace(t.ref.Namespace) {
 		refs = append(refs, wire.Namespaces.Ref("", t.ref.Namespace))
 	}
 	if crd := t.source.Type.CRD; crd != "" {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/brief"
 	"github.com/flotilla-k8s/flotilla/internal/plan"
 	"github.com/flotilla-k8s/flotilla/internal/queue"
 	"github.com/flotilla-k8s/flotilla/internal/wire"
@@ -134,5 +135,5 @@ func (t *turn) event(kind, reason, message string) {
 	if t.source != nil {
 		about.UID = t.source.UID
 	}
-	t.events.Event(about, kind, reason, bounded(message, maxMessage))
+	t.events.Event(about, kind, reason, brief.Cut(message, maxMessage))
 }

@@ -6,6 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/flotilla-k8s/flotilla/internal/brief"
 )
 
 // Of a custom resource's status that is larger than maxCarried, only the first conditions are kept.
@@ -52,13 +54,13 @@ func abridge(status map[string]any) map[string]any {
 	conditions := items(status, "conditions")
 	var kept []any
 	for _, c := range conditions[:min(len(conditions), maxConditions)] {
-		brief := map[string]any{}
+		short := map[string]any{}
 		for _, name := range []string{"type", "status", "reason", "message", "lastTransitionTime"} {
 			if s, ok := c[name].(string); ok {
-				brief[name] = truncate(s, maxMessage)
+				short[name] = brief.Cut(s, maxMessage)
 			}
 		}
-		kept = append(kept, brief)
+		kept = append(kept, short)
 	}
 	if kept != nil {
 		result["conditions"] = kept

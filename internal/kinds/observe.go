@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/brief"
 )
 
 // Health is how a copy fares in its member.
@@ -64,7 +65,7 @@ func (k Kind) Observe(obj *unstructured.Unstructured) *Observation {
 	if text(obj.Object, "metadata", "deletionTimestamp") != "" && !o.finished() {
 		o.waiting("being deleted")
 	}
-	o.Message = truncate(o.Message, maxMessage)
+	o.Message = brief.Cut(o.Message, maxMessage)
 	return o
 }
 

@@ -2,7 +2,6 @@ package kinds
 
 import (
 	"math"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
@@ -64,11 +63,4 @@ func why(condition map[string]any) string {
 		return reason
 	}
 	return text(condition, "type") + " is " + text(condition, "status")
-}
-
-func truncate(s string, limit int) string {
-	if len(s) <= limit {
-		return s
-	}
-	return strings.ToValidUTF8(s[:limit-3], "") + "..."
 }

@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/flotilla-k8s/flotilla/internal/brief"
 )
 
 // Member is one chosen member's part in a roll-up.
@@ -70,7 +72,7 @@ func (m Member) failed() bool {
 func (m Member) explain() string {
 	switch {
 	case m.Problem != "":
-		return truncate(m.Problem, maxMessage)
+		return brief.Cut(m.Problem, maxMessage)
 	case !m.Current || m.Seen == nil:
 		return "does not hold the current spec yet"
 	}
@@ -90,7 +92,7 @@ func (f Fleet) judge() verdict { return f.judgeBy(Member.ready) }
 // judgeBy is judge with another idea of when a member is far enough.
 func (f Fleet) judgeBy(good func(Member) bool) verdict {
 	if f.Failure != "" {
-		return verdict{Failed, "RolloutFailed", truncate(f.Failure, 4*maxMessage)}
+		return verdict{Failed, "RolloutFailed", brief.Cut(f.Failure, 4*maxMessage)}
 	}
 	if len(f.Members) == 0 {
 		return verdict{Progressing, "NoMembers", "no member is chosen"}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/brief"
 	"github.com/flotilla-k8s/flotilla/internal/tunnel"
 )
 
@@ -31,9 +31,7 @@ func (f *failure) mayPass() bool {
 }
 
 func failf(reason, format string, args ...any) error {
-	const limit = 1024
-	message := fmt.Sprintf(format, args...)
-	return &failure{reason, strings.ToValidUTF8(message[:min(len(message), limit)], "")}
+	return &failure{reason, brief.Cut(fmt.Sprintf(format, args...), 1024)}
 }
 
 // errBusy says that the member is up, and has put the probe off.

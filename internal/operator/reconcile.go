@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/brief"
 	"github.com/flotilla-k8s/flotilla/internal/config"
 	"github.com/flotilla-k8s/flotilla/internal/install"
 )
@@ -112,7 +113,7 @@ func statusOf(federation *v1alpha1.Federation, result install.Result, err error,
 		if holds {
 			condition.Status = metav1.ConditionTrue
 		}
-		condition.Message = strings.ToValidUTF8(message[:min(len(message), maxMessage)], "")
+		condition.Message = brief.Cut(message, maxMessage)
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}
 	if result.Applied {

@@ -1,0 +1,13 @@
+// Package brief fits text into the fields of a status or an event.
+package brief
+
+import "strings"
+
+// Cut returns text in at most limit bytes, without splitting a character, and marks a cut with an ellipsis.
+func Cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	mark := "..."[:min(limit, 3)]
+	return strings.ToValidUTF8(text[:limit-len(mark)], "") + mark
+}
