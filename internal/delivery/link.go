@@ -185,9 +185,10 @@ func (l *Link) Want(ref v1alpha1.ObjectRef, want *Want, recorded v1alpha1.Copy, 
 	if !known || e.want.Source != want.Source || e.want.Action >= Delete {
 		e.run, e.taken = recorded.Run, recorded.State == v1alpha1.CopyConflict
 	}
-	e.want, e.priority = want, max(priority, queue.Bulk)
+	priority = max(priority, queue.Bulk)
+	e.want, e.priority = want, min(priority, queue.Fresh)
 	e.report = Report{First: !known, Tag: want.Tag, Seen: e.report.Seen, Hash: e.report.Hash}
-	l.queue.Add(ref, e.priority)
+	l.queue.Add(ref, priority)
 	return true
 }
 

@@ -9,12 +9,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	kruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -35,8 +36,9 @@ import (
 	"github.com/flotilla-k8s/flotilla/internal/wire"
 )
 
-// workers bounds the writes in flight to the hub.
-const workers = 16
+// workers bounds the writes in flight to the hub. More than the cores can serve would only
+// move a burst from the queue, which takes turns, to where every other request waits behind it.
+func workers() int { return min(max(2*runtime.GOMAXPROCS(0), 4), 32) }
 
 type objectRef = v1alpha1.ObjectRef
 
@@ -45,7 +47,7 @@ type Engine struct {
 	settings  settings.Settings
 	config    *rest.Config
 	hub       *wire.Client
-	defaulter func(runtime.Object)
+	defaulter func(kruntime.Object)
 	queue     *queue.Queue
 	revisions *revision.Store
 	guard     *guard.Guard
@@ -81,7 +83,7 @@ type Engine struct {
 }
 
 // New returns an engine for the hub that config reaches. defaulter is the API server's.
-func New(config *rest.Config, s settings.Settings, defaulter func(runtime.Object)) (*Engine, error) {
+func New(config *rest.Config, s settings.Settings, defaulter func(kruntime.Object)) (*Engine, error) {
 	hub, err := wire.NewClient(config, nil)
 	if err != nil {
 		return nil, err
@@ -147,7 +149,7 @@ func (e *Engine) Run(ctx context.Context) error {
 		every(2*time.Second, e.tendStrays)
 		every(2*time.Second, e.measure)
 		every(10*time.Second, e.pruneRevisions)
-		e.queue.Run(ctx, workers, e.reconcile)
+		e.queue.Run(ctx, workers(), e.reconcile)
 	}
 	cancel()
 	background.Wait()

@@ -8,6 +8,7 @@ import (
 	"github.com/flotilla-k8s/flotilla/internal/delivery"
 	"github.com/flotilla-k8s/flotilla/internal/plan"
 	"github.com/flotilla-k8s/flotilla/internal/policy"
+	"github.com/flotilla-k8s/flotilla/internal/queue"
 	"github.com/flotilla-k8s/flotilla/internal/record"
 	"github.com/flotilla-k8s/flotilla/internal/scope"
 	"github.com/flotilla-k8s/flotilla/internal/wire"
@@ -176,11 +177,15 @@ func (t *turn) send(targets []target) {
 	if t.record != nil && t.source != nil && t.record.Spec.UID == t.source.UID {
 		status = t.record.Status
 	}
+	priority := t.priority
+	if priority == queue.Fresh && t.queue.InBurst(t.ref.Namespace) {
+		priority = queue.Burst
+	}
 	wanted := make([]string, 0, len(targets))
 	for _, next := range targets {
 		if m := t.member(next.member); m != nil {
 			wanted = append(wanted, next.member)
-			if m.link.Want(t.ref, next.want, record.Copy(&status, next.member), t.priority) {
+			if m.link.Want(t.ref, next.want, record.Copy(&status, next.member), priority) {
 				t.object.pace.restart(t.planner.Now)
 			}
 		}

@@ -7,6 +7,7 @@ package queue
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -26,7 +27,16 @@ const (
 	Bulk
 	// Fresh is for what a user has just changed.
 	Fresh
+	// Burst is Fresh for one of many changes made together. It may wait a moment, to be served in a group.
+	Burst
 )
+
+// burstSize is how many of a namespace's fresh changes must be waiting to count as a burst.
+const burstSize = 32
+
+// gatherPeriod is how often a burst's objects are let through. Servers handle writes that arrive together
+// at a lower cost each: they share commits to disk and packets, and find the processor's caches warm.
+const gatherPeriod = 500 * time.Millisecond
 
 // lowestEvery keeps lower priorities from starving: every so many turns is theirs.
 const lowestEvery = 16
@@ -35,6 +45,8 @@ const lowestEvery = 16
 type Queue struct {
 	inner workqueue.TypedDelayingInterface[v1alpha1.ObjectRef]
 	order *order
+	// phase keeps queues from letting their groups through at the same time.
+	phase time.Time
 }
 
 // New returns an empty queue. Call Run, which releases it.
@@ -42,15 +54,26 @@ func New() *Queue {
 	o := &order{asked: map[v1alpha1.ObjectRef]Priority{}, lane: map[v1alpha1.ObjectRef]Priority{}}
 	plain := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[v1alpha1.ObjectRef]{Queue: o})
 	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[v1alpha1.ObjectRef]{Queue: plain})
-	return &Queue{inner: delaying, order: o}
+	return &Queue{inner: delaying, order: o, phase: time.Now().Add(-rand.N(gatherPeriod))}
 }
 
 // Add queues ref, or raises its priority.
 func (q *Queue) Add(ref v1alpha1.ObjectRef, p Priority) {
 	if p > Background {
-		q.order.ask(ref, p)
+		q.order.ask(ref, min(p, Fresh))
 	}
-	q.inner.Add(ref)
+	if p == Burst {
+		q.inner.AddAfter(ref, gatherPeriod-time.Since(q.phase)%gatherPeriod)
+	} else {
+		q.inner.Add(ref)
+	}
+}
+
+// InBurst reports whether many fresh changes wait in a namespace.
+func (q *Queue) InBurst(namespace string) bool {
+	q.order.mu.Lock()
+	defer q.order.mu.Unlock()
+	return len(q.order.lanes[Fresh].waiting[namespace]) >= burstSize
 }
 
 // AddAfter queues ref in the background after a delay. Of several delays the earliest counts.
@@ -80,7 +103,7 @@ func (q *Queue) Run(ctx context.Context, workers int, work func(context.Context,
 	all.Wait()
 }
 
-// order is the workqueue's storage. The workqueue's lock guards all but asked.
+// order is the workqueue's storage.
 type order struct {
 	mu    sync.Mutex
 	asked map[v1alpha1.ObjectRef]Priority
@@ -99,9 +122,9 @@ func (o *order) ask(ref v1alpha1.ObjectRef, p Priority) {
 
 func (o *order) Push(ref v1alpha1.ObjectRef) {
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	p := o.asked[ref]
 	delete(o.asked, ref)
-	o.mu.Unlock()
 	if current, queued := o.lane[ref]; !queued || p > current {
 		o.lane[ref] = p
 		o.lanes[p].push(ref)
@@ -113,6 +136,8 @@ func (o *order) Touch(ref v1alpha1.ObjectRef) { o.Push(ref) }
 func (o *order) Len() int { return len(o.lane) }
 
 func (o *order) Pop() v1alpha1.ObjectRef {
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	priorities := [...]Priority{Fresh, Bulk, Background}
 	if o.turns++; o.turns%lowestEvery == 0 {
 		priorities = [...]Priority{Background, Bulk, Fresh}

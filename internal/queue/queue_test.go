@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/queue"
@@ -51,5 +53,47 @@ func TestABurstStarvesNothing(t *testing.T) {
 	order := drain(t, q)
 	if edit, status := slices.Index(order, "other/edit"), slices.Index(order, "other/status"); len(order) != 5002 || edit > 1 || status > 16 {
 		t.Errorf("of %d turns, the edit got number %d and the status %d", len(order), edit, status)
+	}
+}
+
+func TestABurstIsServedInGroups(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		q, began := queue.New(), time.Now()
+		served := make(chan time.Duration, 101)
+		go q.Run(ctx, 1, func(context.Context, v1alpha1.ObjectRef) { served <- time.Since(began) })
+
+		q.Add(ref("burst/first"), queue.Burst)
+		q.Add(ref("other/edit"), queue.Fresh)
+		if waited := <-served; waited != 0 {
+			t.Errorf("a single edit waited %v", waited)
+		}
+		for i := range 99 {
+			q.Add(ref(fmt.Sprint("burst/", i)), queue.Burst)
+			time.Sleep(10 * time.Millisecond)
+		}
+		groups := map[time.Duration]bool{}
+		for range 100 {
+			groups[<-served] = true
+		}
+		if len(groups) > 3 || time.Since(began) > 1500*time.Millisecond {
+			t.Errorf("a burst of one second was served at %v", groups)
+		}
+	})
+}
+
+func TestInBurst(t *testing.T) {
+	q := queue.New()
+	for i := range 100 {
+		q.Add(ref(fmt.Sprint("burst/", i)), queue.Fresh)
+		q.Add(ref(fmt.Sprint("sweep/", i)), queue.Bulk)
+	}
+	q.Add(ref("other/edit"), queue.Fresh)
+	if burst, sweep, other := q.InBurst("burst"), q.InBurst("sweep"), q.InBurst("other"); !burst || sweep || other {
+		t.Errorf("in a burst: burst %v, sweep %v, other %v", burst, sweep, other)
+	}
+	if drain(t, q); q.InBurst("burst") {
+		t.Error("the burst outlasted its objects")
 	}
 }

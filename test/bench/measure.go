@@ -143,8 +143,8 @@ func (m *measurement) creation(other *load) {
 			return errors.Join(err, os.WriteFile(m.profile, profile, 0o600))
 		})
 	}
-	var worst time.Duration
-	changes, over := 0.0, make(chan struct{})
+	var meanwhile []time.Duration
+	over := make(chan struct{})
 	side.Go(func() error {
 		for {
 			select {
@@ -152,18 +152,20 @@ func (m *measurement) creation(other *load) {
 				return nil
 			case <-time.After(3 * time.Second):
 			}
-			changes++
-			took, err := other.time(m.ctx, 1, int(changes))
-			if worst = max(worst, took); err != nil {
+			took, err := other.time(m.ctx, 1, len(meanwhile)+1)
+			if err != nil {
 				return err
 			}
+			meanwhile = append(meanwhile, took)
 		}
 	})
 	m.rate("create", 0)
 	close(over)
 	m.do(side.Wait)
-	if changes > 0 {
-		m.report("slowest change in another namespace meanwhile, ms", milliseconds(worst))
+	changes := float64(len(meanwhile))
+	if slices.Sort(meanwhile); changes > 0 {
+		m.report("a change in another namespace meanwhile, p50 ms", milliseconds(meanwhile[len(meanwhile)/2]))
+		m.report("a change in another namespace meanwhile, slowest ms", milliseconds(slices.Max(meanwhile)))
 	}
 	if m.slow > 0 {
 		m.report("backlog of the slow member", step(m, func() (float64, error) {

@@ -3,6 +3,7 @@ package controllers
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"time"
 
@@ -32,6 +33,7 @@ import (
 	"k8s.io/kubernetes/pkg/serviceaccount"
 
 	"github.com/flotilla-k8s/flotilla/internal/hub/cargo"
+	"github.com/flotilla-k8s/flotilla/internal/wire"
 )
 
 // discoveryPeriod bounds how long a new kind goes unnoticed.
@@ -65,8 +67,10 @@ func (u *upstream) collectGarbage(ctx context.Context) error {
 		return object, nil
 	}))
 	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(u.client.Discovery()))
-	collector, err := garbagecollector.NewGarbageCollector(ctx, u.client, u.metadata, mapper,
-		garbagecollector.DefaultIgnoredResources(), metadataOnly{caches}, closed())
+	// Records are half of the hub's objects, and neither own nor are owned.
+	ignored := maps.Clone(garbagecollector.DefaultIgnoredResources())
+	ignored[wire.Distributions.GroupResource()] = struct{}{}
+	collector, err := garbagecollector.NewGarbageCollector(ctx, u.client, u.metadata, mapper, ignored, metadataOnly{caches}, closed())
 	if err != nil {
 		return fmt.Errorf("garbage collector: %w", err)
 	}
