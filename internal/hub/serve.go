@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -20,6 +22,10 @@ import (
 	"github.com/flotilla-k8s/flotilla/internal/hub/embedded"
 	"github.com/flotilla-k8s/flotilla/internal/pki"
 )
+
+// heapHeadroom is how far, in percent, the heap may grow between collections.
+// Against Go's 100, it saves a tenth of the memory for a few percent of processor time.
+const heapHeadroom = 80
 
 // ServeOptions describe a hub in one process.
 type ServeOptions struct {
@@ -173,6 +179,9 @@ func (p *process) runParts(ctx context.Context, etcdStopped <-chan struct{}) err
 			return nil
 		}
 		p.served.Store(true)
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(heapHeadroom)
+		}
 		if err := p.keys.writeKubeconfig(); err != nil {
 			return err
 		}
