@@ -98,7 +98,8 @@ func (t *turn) observeScaling(observed map[string]placement.Observed, previous *
 		running := ptr.Deref(pods.Replicas, 0)
 		scaling := placement.Scaling{Max: running, Replicas: running, Ready: pods.ReadyReplicas}
 		if own.Seen != nil {
-			scaling.Max, scaling.Starved = max(running, ptr.Deref(own.Seen.Replicas, 0)), own.Seen.AtMax
+			scaling.Max = max(running, ptr.Deref(own.Seen.Replicas, 0))
+			scaling.Starved, scaling.Undecided = own.Seen.AtMax, own.Seen.Undecided
 			scaling.Replicas = min(max(running, own.Seen.DesiredReplicas), scaling.Max)
 		}
 		observed[member] = placement.Observed{ReadyReplicas: pods.ReadyReplicas, Scaling: &scaling}

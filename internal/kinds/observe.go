@@ -39,6 +39,8 @@ type Observation struct {
 	DesiredReplicas int32
 	// AtMax says that an autoscaler would go beyond its maximum if it could.
 	AtMax bool
+	// Undecided says that an autoscaler has yet to act on a new or raised maximum.
+	Undecided bool
 	// Run is empty unless the kind runs once.
 	Run v1alpha1.RunState
 

@@ -11,7 +11,9 @@ func observeAutoscaler(_ Kind, obj map[string]any, o *Observation) {
 	o.CurrentReplicas, o.DesiredReplicas = count(status, "currentReplicas"), count(status, "desiredReplicas")
 	o.Replicas, o.ReadyReplicas = new(count(obj, "spec", "maxReplicas")), o.CurrentReplicas
 	limited := conditionOf(status, "ScalingLimited")
-	o.AtMax = isTrue(limited) && limited["reason"] == "TooManyReplicas" && o.DesiredReplicas >= *o.Replicas
+	wantedMore := isTrue(limited) && limited["reason"] == "TooManyReplicas"
+	o.AtMax = wantedMore && o.DesiredReplicas >= *o.Replicas
+	o.Undecided = wantedMore && !o.AtMax || len(at[[]any](status, "conditions")) == 0
 	o.carry(status, "lastScaleTime", "currentMetrics")
 }
 

@@ -37,6 +37,8 @@ type Scaling struct {
 	Ready int32
 	// Starved says that it wants more than Max.
 	Starved bool
+	// Undecided says that it may be about to use all of Max, so what it does not use is no slack.
+	Undecided bool
 }
 
 // ShareAutoscaler returns each member's maximum (Replicas) and minimum (MinReplicas), sorted by name.
@@ -189,7 +191,7 @@ func (a Autoscaler) shareMax(names []string, even []part, had func(string) int64
 	case starved && held == sum:
 		// A giver keeps half of its slack, so that two busy members do not pass the same headroom back and forth.
 		for i, name := range names {
-			if o, known := a.Observed[name]; known && !o.Starved && int64(o.Max) == parts[i].n {
+			if o, known := a.Observed[name]; known && !o.Starved && !o.Undecided && int64(o.Max) == parts[i].n {
 				slack := parts[i].n - max(int64(o.Replicas), parts[i].lo)
 				parts[i].n -= max(slack+1, 0) / 2
 			}

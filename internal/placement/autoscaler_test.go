@@ -22,7 +22,9 @@ func TestHeadroomIsTakenBeforeItIsGiven(t *testing.T) {
 	step("a5 b3")
 	a.Observed["b"] = Scaling{Max: 3, Replicas: 1}
 	step("a7 b3")
-	a.Observed["a"] = Scaling{Max: 7, Replicas: 6}
+	a.Observed = map[string]Scaling{"a": {Max: 7, Replicas: 5, Undecided: true}, "b": {Max: 3, Replicas: 3, Starved: true}}
+	step("a7 b3")
+	a.Observed = map[string]Scaling{"a": {Max: 7, Replicas: 6}, "b": {Max: 3, Replicas: 1}}
 	step("a7 b3")
 	a.Max = 7
 	step("a6 b1")

@@ -40,6 +40,10 @@ func playAutoscaler(m *tf.Member, needs int) {
 		_ = m.TryPatch("deployment/web", fmt.Sprintf(`{spec: {replicas: %d}}`, n), "scale")
 	}
 	_ = m.TryPatch("hpa/web", fmt.Sprintf(`{status: {currentReplicas: %d, desiredReplicas: %[1]d, conditions: [{type: ScalingLimited, %s}]}}`, n, limited), "status")
+	// A real one, too, can act on a maximum that has just been lowered, and mends that in its next round.
+	if numberIn(m, "hpa/web", ".spec.maxReplicas") != most {
+		playAutoscaler(m, needs)
+	}
 }
 
 // scaleUntil plays the members' autoscalers until they run what is wanted, and fails if they could ever run more than most.
