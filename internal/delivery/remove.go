@@ -14,6 +14,7 @@ import (
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/kinds"
+	"github.com/flotilla-k8s/flotilla/internal/ownership"
 	"github.com/flotilla-k8s/flotilla/internal/wire"
 )
 
@@ -25,7 +26,7 @@ func (w Writer) release(ctx context.Context, r wire.Resource, ref v1alpha1.Objec
 	}
 	// Under another name the fields keep an owner, from which an adoption can take them back.
 	entries := slices.Clone(live.ManagedFields)
-	if i := slices.IndexFunc(entries, isOurEntry); i >= 0 {
+	if i := slices.IndexFunc(entries, ownership.Ours); i >= 0 {
 		entries[i].Manager = v1alpha1.FieldManager + "-released"
 	}
 	_, err = w.Client.Patch(ctx, r, ref.Namespace, ref.Name, types.MergePatchType, map[string]any{"metadata": map[string]any{

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"unique"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
@@ -38,7 +37,7 @@ func See(o *wire.Object, kind kinds.Kind, federation string) *Seen {
 	seen := &Seen{UID: o.UID, Hash: o.Annotations[v1alpha1.AnnotationHash], Terminating: o.DeletionTimestamp != nil}
 	seen.fields = unique.Make(ownership.Applied(o.ManagedFields))
 	// A server drops the managedFields of an object that is too large for them.
-	applied := slices.ContainsFunc(o.ManagedFields, isOurEntry) || len(o.ManagedFields) == 0 && seen.Hash != ""
+	applied := slices.ContainsFunc(o.ManagedFields, ownership.Ours) || len(o.ManagedFields) == 0 && seen.Hash != ""
 	seen.Ours = applied && o.Labels[v1alpha1.LabelFederation] == federation
 	switch {
 	case len(o.ManagedFields) == 0:
@@ -49,10 +48,6 @@ func See(o *wire.Object, kind kinds.Kind, federation string) *Seen {
 		seen.contested = o.Namespace == "" && len(o.ManagedFields) > 1
 	}
 	return seen
-}
-
-func isOurEntry(e metav1.ManagedFieldsEntry) bool {
-	return e.Manager == v1alpha1.FieldManager && e.Operation == metav1.ManagedFieldsOperationApply && e.Subresource == ""
 }
 
 // Holds reports whether the object is that copy, with no field changed or removed since.

@@ -40,7 +40,7 @@ func Adopt(entries []metav1.ManagedFieldsEntry, apiVersion string) ([]metav1.Man
 	}
 	adopted := fieldpath.NewSet()
 	for _, entry := range entries {
-		if entry.FieldsV1 == nil || !ours(entry) && !applier(entry) {
+		if entry.FieldsV1 == nil || !Ours(entry) && !applier(entry) {
 			result = append(result, entry)
 			continue
 		}
@@ -51,7 +51,7 @@ func Adopt(entries []metav1.ManagedFieldsEntry, apiVersion string) ([]metav1.Man
 		if own.Time == nil || own.Time.Before(entry.Time) {
 			own.Time = entry.Time
 		}
-		if ours(entry) {
+		if Ours(entry) {
 			adopted = adopted.Union(set)
 			continue
 		}

@@ -10,7 +10,7 @@ import (
 
 // Taken reports whether another manager owns the field at path, and Flotilla does not.
 func Taken(entries []metav1.ManagedFieldsEntry, path ...string) bool {
-	return Of(entries, theirs).Field(path...).Owned() && !Of(entries, ours).Field(path...).Owned()
+	return Of(entries, theirs).Field(path...).Owned() && !Of(entries, Ours).Field(path...).Owned()
 }
 
 // eachItem, in a path, stands for every item of a list.
@@ -33,7 +33,7 @@ func Cede(kind schema.GroupKind, rendered map[string]any, entries []metav1.Manag
 	if !others.Field(path[0]).Owned() {
 		return rendered
 	}
-	return cede(rendered, path, Of(entries, ours), others).(map[string]any)
+	return cede(rendered, path, Of(entries, Ours), others).(map[string]any)
 }
 
 func cede(v any, path []string, mine, others Fields) any {

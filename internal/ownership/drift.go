@@ -14,7 +14,7 @@ import (
 // It leaves out a schemaless map of which another manager has taken every field,
 // since in the entry alone that looks like a map that is owned whole.
 func Applied(entries []metav1.ManagedFieldsEntry) string {
-	i := slices.IndexFunc(entries, ours)
+	i := slices.IndexFunc(entries, Ours)
 	if i < 0 || entries[i].FieldsV1 == nil {
 		return ""
 	}
@@ -23,7 +23,7 @@ func Applied(entries []metav1.ManagedFieldsEntry) string {
 	if !others.Owned() {
 		return applied
 	}
-	mine, hollow := Of(entries, ours).below, fieldpath.NewSet()
+	mine, hollow := Of(entries, Ours).below, fieldpath.NewSet()
 	if mine == nil {
 		return applied
 	}

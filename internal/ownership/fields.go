@@ -106,7 +106,8 @@ func parse(fieldsV1 []byte) (*fieldpath.Set, error) {
 	return set, set.FromJSON(bytes.NewReader(fieldsV1))
 }
 
-func ours(entry metav1.ManagedFieldsEntry) bool {
+// Ours reports whether entry is the one that Flotilla's applies make.
+func Ours(entry metav1.ManagedFieldsEntry) bool {
 	return entry.Manager == v1alpha1.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
 }
 
