@@ -134,7 +134,7 @@ func (p Planner) shareAutoscaler(s *Source, scales *Scales, observed map[string]
 	if p.Explain {
 		decision.Reasons = p.explainShares(&placed.Spec, scales, named)
 	}
-	placed.Decision, placed.shared = decision, true
+	placed.Decision = decision
 	return true, nil
 }
 

@@ -34,9 +34,6 @@ type Placed struct {
 	bound *placement.Bound
 	// Tentative says that an autoscaler's shares rest on a change to its workload that the guard has yet to judge.
 	Tentative bool
-
-	// shared says that the object is an autoscaler that goes with a divided workload.
-	shared bool
 }
 
 // Place decides which clusters should hold s, and which should lose it.
