@@ -128,6 +128,8 @@ func (s *APIServer) configure(ctx context.Context, config *app.Config) (err erro
 	if err := s.addControllerIdentity(config); err != nil {
 		return err
 	}
+	extensions := &config.ApiExtensions.ExtraConfig
+	extensions.CRDRESTOptionsGetter = leanRecords{extensions.CRDRESTOptionsGetter}
 	front := config.Aggregator.GenericConfig
 	front.LoopbackClientConfig = inert.HideAPIServices(front.LoopbackClientConfig)
 	if err := inert.FilterCaches(config.KubeAPIs.ControlPlane.VersionedInformers); err != nil {
