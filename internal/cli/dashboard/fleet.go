@@ -3,7 +3,6 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	json "github.com/go-json-experiment/json/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -53,19 +53,21 @@ func watch(ctx context.Context, o Options) *fleet {
 }
 
 func (f *fleet) rowOf(o *kube.Object) (*row, error) {
-	r, err := kube.Decode[v1alpha1.Distribution](o)
+	// The browser expands a large fleet's record, so it is not decoded with kube.Decode.
+	r := &v1alpha1.Distribution{}
+	err := json.Unmarshal(o.Raw, r)
 	ref := r.Spec.Object
 	outside := f.Namespace != "" && ref.Namespace != f.Namespace && ref != kube.Namespaces.Ref("", f.Namespace)
 	if err != nil || outside && r.Spec.Hold == nil {
 		return &row{}, err
 	}
-	kind, compact := kinds.Of(ref), record.Compact(r)
 	var others []string
 	for _, a := range r.Spec.Clusters {
-		if compact.Status.Others != nil && record.Copy(&compact.Status, a.Name).State == "" {
+		if r.Status.Others != nil && record.Copy(&r.Status, a.Name).State == "" {
 			others = append(others, a.Name)
 		}
 	}
+	kind := kinds.Of(ref)
 	encoded, err := json.Marshal(struct {
 		overview.Object
 		Hold     *v1alpha1.Hold `json:"hold,omitempty"`
@@ -75,7 +77,7 @@ func (f *fleet) rowOf(o *kube.Object) (*row, error) {
 		// Others is the state of the copies in OtherClusters.
 		Others        *v1alpha1.OtherCopies `json:"others,omitempty"`
 		OtherClusters []string              `json:"otherClusters,omitempty"`
-	}{overview.ObjectOf(compact), r.Spec.Hold, outside, kind.Stateful, kind.Immovable, compact.Status.Others, others})
+	}{overview.ObjectOf(r), r.Spec.Hold, outside, kind.Stateful, kind.Immovable, r.Status.Others, others})
 	return &row{encoded}, err
 }
 
