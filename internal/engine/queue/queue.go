@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+	"unique"
 
 	"k8s.io/client-go/util/workqueue"
 
@@ -43,9 +44,12 @@ const lowestEvery = 16
 
 const maxWorkers = 32
 
+// key is an eighth the size of what it stands for. Each member has a queue, with several maps that never shrink.
+type key = unique.Handle[v1alpha1.ObjectRef]
+
 // Fair is the real Queue.
 type Fair struct {
-	inner workqueue.TypedDelayingInterface[v1alpha1.ObjectRef]
+	inner workqueue.TypedDelayingInterface[key]
 	order *order
 	// phase keeps queues from letting their groups through at the same time.
 	phase time.Time
@@ -53,14 +57,15 @@ type Fair struct {
 
 // New returns an empty queue. Call Run, which releases it.
 func New() *Fair {
-	o := &order{asked: map[v1alpha1.ObjectRef]Priority{}, lane: map[v1alpha1.ObjectRef]Priority{}}
-	plain := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[v1alpha1.ObjectRef]{Queue: o})
-	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[v1alpha1.ObjectRef]{Queue: plain})
+	o := &order{asked: map[key]Priority{}, lane: map[key]Priority{}}
+	plain := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[key]{Queue: o})
+	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[key]{Queue: plain})
 	return &Fair{inner: delaying, order: o, phase: time.Now().Add(-rand.N(gatherPeriod))}
 }
 
 // Add implements Queue.
-func (q *Fair) Add(ref v1alpha1.ObjectRef, p Priority) {
+func (q *Fair) Add(object v1alpha1.ObjectRef, p Priority) {
+	ref := unique.Make(object)
 	if p > Background {
 		q.order.ask(ref, min(p, Fresh))
 	}
@@ -80,7 +85,7 @@ func (q *Fair) InBurst(namespace string) bool {
 
 // AddAfter implements Queue.
 func (q *Fair) AddAfter(ref v1alpha1.ObjectRef, delay time.Duration) {
-	q.inner.AddAfter(ref, delay)
+	q.inner.AddAfter(unique.Make(ref), delay)
 }
 
 // Len implements Queue.
@@ -89,46 +94,59 @@ func (q *Fair) Len() int { return q.inner.Len() }
 // Run calls work, at most so many at a time as workers says at that moment, until ctx ends. It returns when the calls have.
 func (q *Fair) Run(ctx context.Context, workers func() int, work func(context.Context, v1alpha1.ObjectRef)) {
 	context.AfterFunc(ctx, q.inner.ShutDown)
-	finished, running := make(chan struct{}, maxWorkers), 0
-	for {
-		// An object is taken only when it can be served, so that a more urgent one can still get ahead of it.
-		for ; running >= min(workers(), maxWorkers); running-- {
-			<-finished
-		}
-		ref, closed := q.inner.Get()
-		if closed || ctx.Err() != nil {
-			break
-		}
-		running++
-		go func() {
-			work(ctx, ref)
+	var mu sync.Mutex
+	var all sync.WaitGroup
+	// At most one worker waits for an object. A busy queue keeps its workers, whose stacks have grown to fit the work.
+	running, waiting := 1, true
+	var serve func()
+	serve = func() {
+		for goOn := true; goOn; {
+			// An object is taken only when it can be served, so that a more urgent one can still get ahead of it.
+			ref, closed := q.inner.Get()
+			if closed || ctx.Err() != nil {
+				return
+			}
+			mu.Lock()
+			if waiting = running < min(workers(), maxWorkers); waiting {
+				running++
+				all.Go(serve)
+			}
+			mu.Unlock()
+
+			work(ctx, ref.Value())
 			q.inner.Done(ref)
-			finished <- struct{}{}
-		}()
+
+			mu.Lock()
+			if goOn = !waiting && running <= workers(); goOn {
+				waiting = true
+			} else {
+				running--
+			}
+			mu.Unlock()
+		}
 	}
-	for range running {
-		<-finished
-	}
+	serve()
+	all.Wait()
 }
 
 // order is the workqueue's storage.
 type order struct {
 	mu    sync.Mutex
-	asked map[v1alpha1.ObjectRef]Priority
+	asked map[key]Priority
 
 	// lane says where each queued object counts; an entry left in a lower lane is skipped.
-	lane  map[v1alpha1.ObjectRef]Priority
+	lane  map[key]Priority
 	lanes [Fresh + 1]lane
 	turns int
 }
 
-func (o *order) ask(ref v1alpha1.ObjectRef, p Priority) {
+func (o *order) ask(ref key, p Priority) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.asked[ref] = max(o.asked[ref], p)
 }
 
-func (o *order) Push(ref v1alpha1.ObjectRef) {
+func (o *order) Push(ref key) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	p := o.asked[ref]
@@ -139,11 +157,11 @@ func (o *order) Push(ref v1alpha1.ObjectRef) {
 	}
 }
 
-func (o *order) Touch(ref v1alpha1.ObjectRef) { o.Push(ref) }
+func (o *order) Touch(ref key) { o.Push(ref) }
 
 func (o *order) Len() int { return len(o.lane) }
 
-func (o *order) Pop() v1alpha1.ObjectRef {
+func (o *order) Pop() key {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	priorities := [...]Priority{Fresh, Bulk, Background}
@@ -165,27 +183,33 @@ func (o *order) Pop() v1alpha1.ObjectRef {
 // lane is first in, first out within a namespace, and round robin between them.
 type lane struct {
 	turn    []string
-	waiting map[string][]v1alpha1.ObjectRef
+	waiting map[string][]key
+	// served says that the first in turn has had its own. It goes to the back only at the next pop, behind those that have come meanwhile.
+	served bool
 }
 
-func (l *lane) push(ref v1alpha1.ObjectRef) {
+func (l *lane) push(ref key) {
 	if l.waiting == nil {
-		l.waiting = map[string][]v1alpha1.ObjectRef{}
+		l.waiting = map[string][]key{}
 	}
-	if len(l.waiting[ref.Namespace]) == 0 {
-		l.turn = append(l.turn, ref.Namespace)
+	namespace := ref.Value().Namespace
+	if len(l.waiting[namespace]) == 0 {
+		l.turn = append(l.turn, namespace)
 	}
-	l.waiting[ref.Namespace] = append(l.waiting[ref.Namespace], ref)
+	l.waiting[namespace] = append(l.waiting[namespace], ref)
 }
 
-func (l *lane) pop() v1alpha1.ObjectRef {
+func (l *lane) pop() key {
+	if l.served && len(l.turn) > 1 {
+		l.turn = append(l.turn[1:], l.turn[0])
+	}
 	namespace := l.turn[0]
 	refs := l.waiting[namespace]
-	l.turn = l.turn[1:]
-	if len(refs) == 1 {
-		delete(l.waiting, namespace)
+	if l.served = len(refs) > 1; l.served {
+		l.waiting[namespace] = refs[1:]
 	} else {
-		l.waiting[namespace], l.turn = refs[1:], append(l.turn, namespace)
+		l.turn = l.turn[1:]
+		delete(l.waiting, namespace)
 	}
 	return refs[0]
 }

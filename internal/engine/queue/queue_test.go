@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,6 +42,54 @@ func TestOrder(t *testing.T) {
 	if got, want := drain(t, q), []string{"a/raised", "a/1", "b/1", "a/2", "a/3", "a/status"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
+}
+
+func TestANewNamespaceGoesBeforeTheOneBeingServed(t *testing.T) {
+	q := queue.New()
+	q.Add(ref("a/1"), queue.Fresh)
+	q.Add(ref("a/2"), queue.Fresh)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var order []string
+	q.Run(ctx, func() int { return 1 }, func(_ context.Context, r v1alpha1.ObjectRef) {
+		if order = append(order, r.Namespace); len(order) == 1 {
+			q.Add(ref("b/1"), queue.Fresh)
+		} else if q.Len() == 0 {
+			stop()
+		}
+	})
+	if !slices.Equal(order, []string{"a", "b", "a"}) {
+		t.Errorf("got %v", order)
+	}
+}
+
+func TestWorkersFollowTheirLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		q, finish := queue.New(), make(chan struct{})
+		defer close(finish)
+		var limit, busy atomic.Int32
+		limit.Store(3)
+		for i := range 100 {
+			q.Add(ref(fmt.Sprint("a/", i)), queue.Bulk)
+		}
+		go q.Run(ctx, func() int { return int(limit.Load()) }, func(context.Context, v1alpha1.ObjectRef) {
+			busy.Add(1)
+			<-finish
+			busy.Add(-1)
+		})
+		for _, want := range []int32{3, 1, 8, 2} {
+			limit.Store(want)
+			for range 8 {
+				finish <- struct{}{}
+				synctest.Wait()
+			}
+			if busy.Load() != want {
+				t.Errorf("%d are busy, want %d", busy.Load(), want)
+			}
+		}
+	})
 }
 
 func TestABurstStarvesNothing(t *testing.T) {
