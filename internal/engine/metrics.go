@@ -31,6 +31,14 @@ var (
 	measured atomic.Pointer[Engine]
 )
 
+// Members counts the members of the engine that runs in this process, if one does.
+func Members() int {
+	if e := measured.Load(); e != nil {
+		return int(e.memberCount.Load())
+	}
+	return 0
+}
+
 func gauge(name, help string, labels ...string) *metrics.Desc {
 	return metrics.NewDesc(name, help, labels, nil, metrics.ALPHA, "")
 }
