@@ -18,6 +18,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -165,6 +166,23 @@ func Open(cluster *v1alpha1.Cluster, secret *corev1.Secret) (*Conn, error) {
 	return e.open(cluster.Name, nil)
 }
 
+// verified holds each Conn that a Monitor in this process has on offer, by the Cluster that it was made from.
+var verified sync.Map
+
+type clusterVersion struct {
+	uid        types.UID
+	generation int64
+}
+
+// Borrow is Connect for short requests. It uses the Conn that this process syncs the member through, if there is one,
+// which saves a handshake for each member. A long stream would take the engine's bandwidth, and end if a probe failed.
+func Borrow(ctx context.Context, hub *rest.Config, cluster *v1alpha1.Cluster) (*Conn, error) {
+	if conn, ok := verified.Load(clusterVersion{cluster.UID, cluster.Generation}); ok {
+		return conn.(*Conn).checked(ctx, cluster)
+	}
+	return Connect(ctx, hub, cluster)
+}
+
 // connected holds Connect's latest Conn for each hub and name.
 var connected sync.Map
 
@@ -193,9 +211,13 @@ func Connect(ctx context.Context, hub *rest.Config, cluster *v1alpha1.Cluster) (
 		}
 		connected.Store(key, conn)
 	}
-	id, err := conn.Identity(ctx)
+	return conn.checked(ctx, cluster)
+}
+
+func (c *Conn) checked(ctx context.Context, cluster *v1alpha1.Cluster) (*Conn, error) {
+	id, err := c.Identity(ctx)
 	if err = cmp.Or(classify(cluster, err), checkIdentity(cluster, id)); err != nil {
 		return nil, err
 	}
-	return conn, nil
+	return c, nil
 }

@@ -37,6 +37,8 @@ type watcher struct {
 	// conn is made from the current Cluster and Secret; offered is the last that changed was given.
 	conn, offered *Conn
 	told          bool
+	// shared is the Cluster's generation for which offered can be borrowed, or 0.
+	shared int64
 	// id is the identity that status.id is known to hold, which the cache may not show yet.
 	id types.UID
 	// hubID is the hub's own identity, once it has been read.
@@ -54,6 +56,7 @@ func (w *watcher) run(ctx context.Context) {
 	defer cancel()
 	ticker := time.NewTicker(w.settings.MonitorPeriod)
 	defer ticker.Stop()
+	defer w.share(nil, 0)
 	for ctx.Err() == nil {
 		cluster := w.clusters.Get("", w.name)
 		if cluster == nil || cluster.UID != w.uid {
@@ -87,6 +90,7 @@ func (w *watcher) check(ctx context.Context, cluster *v1alpha1.Cluster) error {
 			return err
 		}
 		w.offer(w.conn)
+		w.share(w.conn, cluster.Generation)
 		w.keepUp(ctx, cluster)
 		return w.report(ctx, cluster, metav1.ConditionTrue, v1alpha1.ReasonReachable, "the member answers and accepts the credential")
 	}
@@ -101,6 +105,7 @@ func (w *watcher) check(ctx context.Context, cluster *v1alpha1.Cluster) error {
 		return failed
 	}
 	w.offer(nil)
+	w.share(nil, 0)
 	if w.conn != nil {
 		w.conn.hangUp()
 	}
@@ -177,6 +182,16 @@ func (w *watcher) offer(conn *Conn) {
 	if !w.told || conn != w.offered {
 		w.told, w.offered = true, conn
 		w.changed(w.name, conn)
+	}
+}
+
+// share lets others Borrow conn or, with nil, no longer.
+func (w *watcher) share(conn *Conn, generation int64) {
+	if generation != w.shared {
+		verified.Delete(clusterVersion{w.uid, w.shared})
+	}
+	if w.shared = generation; conn != nil {
+		verified.Store(clusterVersion{w.uid, generation}, conn)
 	}
 }
 

@@ -63,7 +63,7 @@ func (c *call) connect(r *reach, cluster *v1alpha1.Cluster, labels map[string]st
 var errUnreachable = errors.New("the hub cannot reach it")
 
 func (s *server) dialMember(ctx context.Context, cluster *v1alpha1.Cluster) (kube.API, *rest.Config, error) {
-	conn, err := member.Connect(ctx, s.config, cluster)
+	conn, err := member.Borrow(ctx, s.config, cluster)
 	if err != nil {
 		return nil, nil, errUnreachable
 	}
