@@ -82,7 +82,7 @@ type Engine struct {
 	definitions             definitions
 	index                   record.Index
 	freshness               freshness
-	turns                   resultTurns
+	turns, burstTurns       resultTurns
 
 	mu sync.RWMutex
 	// guard is nil until all that decisions rest on has been listed.
@@ -144,12 +144,13 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings, defaulte
 	e.Start(ctx)
 	measured.Store(e)
 	defer measured.Store(nil)
+	slots := make(chan struct{}, slotsPerCore*runtime.GOMAXPROCS(0))
 	err = member.Monitor(ctx, config, s, func(name string, conn *member.Conn) {
 		if conn == nil {
 			e.Connect(name, nil, nil)
 			return
 		}
-		client, err := kube.NewClient(conn.Config, conn.HTTP)
+		client, err := kube.NewClient(conn.Config, throttled(*conn.HTTP, slots))
 		if e.problem("connecting to "+name, err); err == nil {
 			e.Connect(name, client, conn.Config)
 		}

@@ -59,7 +59,10 @@ func (e *Engine) reconcile(ctx context.Context, ref objectRef) {
 		e.enqueueRelease(placement)
 	}
 
-	if err != nil {
+	if errors.Is(err, errSuperseded) {
+		e.requeue(ref)
+		return
+	} else if err != nil {
 		outdated := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) ||
 			apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 		if o.failures++; !outdated || o.failures > 2*patience {

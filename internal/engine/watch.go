@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"errors"
+	"reflect"
+	"slices"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,8 +61,8 @@ func (e *Engine) watchHub(builtin []*kinds.Type) {
 	fleet := kube.Query{Resource: kube.ConfigMaps, Namespace: v1alpha1.SystemNamespace, FieldSelector: "metadata.name=" + hubapi.FleetConfigMap}
 	starts := []func(){
 		follow(e.ctx, e, &e.clusters, kube.Query{Resource: kube.Clusters}, decodeLean[v1alpha1.Cluster], e.clusterChanged),
-		follow(e.ctx, e, &e.records, kube.Query{Resource: kube.Distributions}, decodeLean[v1alpha1.Distribution], e.recordChanged),
-		follow(e.ctx, e, &e.clusterRecords, kube.Query{Resource: kube.ClusterDistributions}, decodeLean[v1alpha1.Distribution], e.recordChanged),
+		follow(e.ctx, e, &e.records, kube.Query{Resource: kube.Distributions}, recordDecoder(), e.recordChanged),
+		follow(e.ctx, e, &e.clusterRecords, kube.Query{Resource: kube.ClusterDistributions}, recordDecoder(), e.recordChanged),
 		follow(e.ctx, e, &e.fleet, fleet, kube.Decode[corev1.ConfigMap], func(types.NamespacedName, *corev1.ConfigMap, *corev1.ConfigMap) {
 			e.applyPause()
 			e.wakeFleet()
@@ -92,6 +94,20 @@ func decodeLean[T any, P interface {
 	value, err := kube.Decode[T](o)
 	P(value).SetManagedFields(nil)
 	return value, err
+}
+
+// recordDecoder has records with the same assignments share them, as most do.
+func recordDecoder() func(*kube.Object) (*v1alpha1.Distribution, error) {
+	var last atomic.Pointer[[]v1alpha1.Assignment]
+	return func(o *kube.Object) (*v1alpha1.Distribution, error) {
+		r, err := decodeLean[v1alpha1.Distribution](o)
+		if known := last.Load(); known != nil && reflect.DeepEqual(*known, r.Spec.Clusters) {
+			r.Spec.Clusters = *known
+		} else {
+			last.Store(new(slices.Clip(r.Spec.Clusters)))
+		}
+		return r, err
+	}
 }
 
 func (e *Engine) addKind(t *kinds.Type) *kind {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -49,12 +50,12 @@ func (e *Engine) carryOut(ctx context.Context, s *plan.Snapshot, p *plan.Plan, o
 		e.enqueue(ref, queue.Fresh)
 	}
 	if p.Shadow != nil {
-		if err := e.writeShadow(ctx, before.Object, p.Shadow); err != nil {
+		if err := e.whileCurrent(before.Object, func() error { return e.writeShadow(ctx, before.Object, p.Shadow) }); err != nil {
 			return fmt.Errorf("writing the ReplicaSet that Helm waits on: %w", err)
 		}
 	}
 	if p.Status != nil {
-		if err := e.writeStatus(ctx, before.Object, p.Status); err != nil {
+		if err := e.whileCurrent(before.Object, func() error { return e.writeStatus(ctx, before.Object, p.Status) }); err != nil {
 			return fmt.Errorf("writing its status: %w", err)
 		}
 	}
@@ -67,6 +68,21 @@ func (e *Engine) carryOut(ctx context.Context, s *plan.Snapshot, p *plan.Plan, o
 		return e.deleteRecord(ctx, before.Record)
 	}
 	return nil
+}
+
+// errSuperseded ends a step whose object has changed. It is no failure, so the next step follows at once, and reads nothing first.
+var errSuperseded = errors.New("the object has changed")
+
+// whileCurrent makes a write about x's status, unless a later version is waiting to be delivered.
+func (e *Engine) whileCurrent(x *plan.Object, write func() error) error {
+	if e.Object(x.Ref) != x {
+		return errSuperseded
+	}
+	err := write()
+	if apierrors.IsConflict(err) && e.Object(x.Ref) != x {
+		return errSuperseded
+	}
+	return err
 }
 
 // retractRemovals stops the removals that are no longer wanted, before the record that allowed them is replaced.
@@ -83,7 +99,7 @@ func (e *Engine) retractRemovals(ref objectRef, results map[string]plan.Result, 
 			}
 		}
 		if m := e.member(name); m != nil && goals[name].Action != result.Goal.Action {
-			m.syncer.Set(ref, &plan.Desired{}, queue.Bulk)
+			m.syncer.Set(ref, plan.Nothing, queue.Bulk)
 		}
 	}
 }

@@ -3,18 +3,21 @@ package plan
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
+	"unique"
 
+	json "github.com/go-json-experiment/json/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/kinds"
 	"github.com/flotilla-k8s/flotilla/internal/kube"
 	"github.com/flotilla-k8s/flotilla/internal/kube/ownership"
 	"github.com/flotilla-k8s/flotilla/internal/plan/policy"
@@ -23,11 +26,18 @@ import (
 
 // Copy is exactly what is applied to a member. It is never changed, so members can share one.
 type Copy struct {
-	Resource kube.Resource
+	*Handling
 	// JSON, joined, is what Hash was made from. A hub holds one for each copy that an override changes,
 	// so it is no map, and shares its start and its end with the object's other copies.
 	JSON [3]string
 	Hash string
+
+	covering atomic.Pointer[string]
+}
+
+// Handling is how a Copy is written. An object's copies mostly share one.
+type Handling struct {
+	Resource kube.Resource
 	// Ceded are the fields that are written when the copy is created, and are the member's from then on.
 	Ceded []ownership.Path
 	// Changes are filled in when the Snapshot asks for explanations.
@@ -36,8 +46,7 @@ type Copy struct {
 	Reviews []render.Review
 
 	// tenants wrote the overrides that changed it, or the objects that it has keys of.
-	tenants  []string
-	covering atomic.Pointer[string]
+	tenants []string
 }
 
 // Object decodes the copy anew, with Flotilla's marks.
@@ -88,15 +97,34 @@ func share(a v1alpha1.Assignment) string {
 
 // renderings keeps an object's copies from step to step, since most steps are about status.
 type renderings struct {
-	fields    *UserFields
+	from      written
 	overrides []*policy.Override
 	epoch     uint64
 	byKey     map[renderKey]rendering
-	// first is the JSON of the first copy.
-	first string
+	// first is the JSON of the first copy, and handling that of the last.
+	first    string
+	handling *Handling
 }
 
-type renderKey struct{ member, revision, share, sources string }
+// written is what a copy takes from the hub's object.
+type written struct {
+	served      *kinds.Type
+	fields      *UserFields
+	annotations map[string]string
+}
+
+// same holds for two versions that differ in status alone.
+func (w written) same(other written) bool {
+	return w.fields == other.fields ||
+		w.served == other.served && maps.Equal(w.annotations, other.annotations) && reflect.DeepEqual(w.fields.Object, other.fields.Object)
+}
+
+type renderKey struct {
+	member  string
+	version unique.Handle[renderVersion]
+}
+
+type renderVersion struct{ revision, share, sources string }
 
 type rendering struct {
 	copy *Copy
@@ -113,18 +141,20 @@ func (p *planner) render(a v1alpha1.Assignment, c content) (*Copy, error) {
 	if err != nil {
 		return nil, err
 	}
-	key := renderKey{share: share(a)}
+	key, version := renderKey{}, renderVersion{share: share(a)}
 	if len(member.Transformers)+len(c.overrides) > 0 {
-		key.member, key.sources = a.Name, p.sourceVersions(c.overrides, a.Name)
+		key.member, version.sources = a.Name, p.sourceVersions(c.overrides, a.Name)
 	}
 	if c.revision != nil {
-		key.revision = c.revision.ID
+		version.revision = c.revision.ID
 	}
-	kept := &p.plan.Memo.renderings
+	key.version = unique.Make(version)
+	kept, from := &p.plan.Memo.renderings, written{p.object.Type, fields, p.object.Annotations}
 	// Shares and revisions come and go, which the bound on size allows for.
-	if kept.fields != fields || kept.epoch != p.Epoch || !slices.Equal(kept.overrides, p.placed.Overrides) || len(kept.byKey) > 4*len(p.Clusters) {
-		*kept, p.ownsRenderings = renderings{fields, p.placed.Overrides, p.Epoch, map[renderKey]rendering{}, ""}, true
+	if !kept.from.same(from) || kept.epoch != p.Epoch || !slices.Equal(kept.overrides, p.placed.Overrides) || len(kept.byKey) > 4*len(p.Clusters) {
+		*kept, p.ownsRenderings = renderings{overrides: p.placed.Overrides, epoch: p.Epoch, byKey: map[renderKey]rendering{}}, true
 	}
+	kept.from = from
 	r, ok := kept.byKey[key]
 	if !ok {
 		if !p.ownsRenderings {
@@ -189,7 +219,7 @@ func (p *planner) renderAhead(spec *v1alpha1.DistributionSpec) bool {
 
 // transform applies the overrides and the member's transformers, and adds Flotilla's marks.
 func (p *planner) transform(object *unstructured.Unstructured, a v1alpha1.Assignment, overrides []*policy.Override, ceded []ownership.Path) (c *Copy, err error) {
-	c = &Copy{Resource: p.Type.Resource}
+	c = &Copy{Handling: &Handling{Resource: p.Type.Resource}}
 	c.Resource.Version = object.GroupVersionKind().Version
 	in := render.Input{Object: object, Cluster: p.Clusters[a.Name], Overrides: overrides, Transformers: p.Members[a.Name].Transformers, Explain: p.Explain,
 		Source: p.source}
@@ -206,11 +236,14 @@ func (p *planner) transform(object *unstructured.Unstructured, a v1alpha1.Assign
 	if err != nil {
 		return nil, fmt.Errorf("encoding the copy: %w", err)
 	}
-	first := &p.plan.Memo.renderings.first
-	if *first == "" {
-		*first = string(text)
+	kept := &p.plan.Memo.renderings
+	if kept.first == "" {
+		kept.first = string(text)
 	}
-	c.JSON = sharing(text, *first)
+	if len(c.Reviews) == 0 && reflect.DeepEqual(kept.handling, c.Handling) {
+		c.Handling = kept.handling
+	}
+	c.JSON, kept.handling = sharing(text, kept.first), c.Handling
 	digest := sha256.New()
 	digest.Write(text)
 	digest.Write([]byte("\n"))

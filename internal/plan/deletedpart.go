@@ -127,7 +127,7 @@ func (p *planner) homes(spec *v1alpha1.DistributionSpec, last *revision.Revision
 }
 
 // staysForRelease fills in what a member is asked for if its release puts off the deletion of its copy, and reports whether it does.
-func (p *planner) staysForRelease(spec *v1alpha1.DistributionSpec, t *Target, d *Desired) bool {
+func (p *planner) staysForRelease(spec *v1alpha1.DistributionSpec, t *Target, d *draft) bool {
 	a := record.Find(spec.Former, t.Member)
 	if !spec.Deleted || spec.Part == nil || a == nil {
 		return false

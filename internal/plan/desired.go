@@ -39,9 +39,17 @@ type Goal struct {
 // a member's syncer. Both are plain values that survive JSON. Members may share a Desired, so it is never changed.
 type Desired struct {
 	Goal
+	Copy *Copy
+	*Terms
+}
+
+// Nothing asks for no write.
+var Nothing = &Desired{Terms: &Terms{}}
+
+// Terms are the rest of a Desired. Members whose copies differ mostly have the same, and then share them.
+type Terms struct {
 	// Type is nil if the hub no longer serves the kind.
 	Type *kinds.Type
-	Copy *Copy
 	// Cause says why a copy is removed.
 	Cause string
 	// Tenants are the rights of those on whose behalf the copy is written or deleted. The member must allow it to each.

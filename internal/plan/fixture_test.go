@@ -37,13 +37,14 @@ type hub struct {
 	placements []*policy.Placement
 	overrides  []*policy.Override
 	objects    map[v1alpha1.ObjectRef]*plan.Object
+	types      map[schema.GroupKind]*kinds.Type
 	records    record.Index
 	results    map[string]plan.Result // by Kind/name@member
 }
 
 func newHub(t *testing.T, documents ...string) *hub {
 	h := &hub{t: t, settings: settings.Defaults(), clusters: map[string]*v1alpha1.Cluster{}, members: map[string]plan.Member{},
-		objects: map[v1alpha1.ObjectRef]*plan.Object{}, results: map[string]plan.Result{}}
+		objects: map[v1alpha1.ObjectRef]*plan.Object{}, types: map[schema.GroupKind]*kinds.Type{}, results: map[string]plan.Result{}}
 	for _, name := range []string{"m1", "m2", "m3"} {
 		h.join(name)
 	}
@@ -161,7 +162,10 @@ func summary(p *plan.Plan) string {
 }
 
 func (h *hub) Type(kind schema.GroupKind) *kinds.Type {
-	return &kinds.Type{Resource: kube.NewResource(kind.Group, "v1", strings.ToLower(kind.Kind)+"s", kind.Kind, kind.Kind != "Namespace")}
+	if h.types[kind] == nil {
+		h.types[kind] = &kinds.Type{Resource: kube.NewResource(kind.Group, "v1", strings.ToLower(kind.Kind)+"s", kind.Kind, kind.Kind != "Namespace")}
+	}
+	return h.types[kind]
 }
 func (h *hub) Object(r v1alpha1.ObjectRef) *plan.Object            { return h.objects[r] }
 func (h *hub) Records() *record.Index                              { return &h.records }

@@ -29,20 +29,29 @@ type Target struct {
 	unused bool
 }
 
+// draft is a Desired that may still be changed.
+type draft struct {
+	Goal
+	Copy *Copy
+	Terms
+}
+
 // add appends a target that asks for d, with the member's result for that.
-func (p *planner) add(targets []Target, t Target, d Desired) []Target {
+func (p *planner) add(targets []Target, t Target, d draft) []Target {
 	if d.Type = p.Type; d.Copy != nil {
 		d.Action, d.Hash, d.Tenants = Apply, d.Copy.Hash, p.writers(&d)
 		d.After = append(d.After, p.arrivesFirst(t.Member, d.Tenants)...)
 	}
 	d.As = strings.Join(d.Tenants, "")
-	if t.Desired = &d; len(targets) > 0 {
-		// Most members are asked for the same, and a syncer keeps each Desired for as long as it holds.
-		if last := targets[len(targets)-1].Desired; last.Goal == d.Goal && last.Copy == d.Copy && reflect.DeepEqual(last, &d) {
-			t.Desired = last
-		} else if slices.Equal(last.After, d.After) {
-			d.After = last.After
-		}
+	// Most members are asked for the same, and a syncer keeps each Desired for as long as it holds.
+	t.Desired = Nothing
+	if len(targets) > 0 {
+		t.Desired = targets[len(targets)-1].Desired
+	}
+	if last := t.Desired; !reflect.DeepEqual(last.Terms, &d.Terms) {
+		t.Desired = &Desired{d.Goal, d.Copy, &d.Terms}
+	} else if last.Goal != d.Goal || last.Copy != d.Copy {
+		t.Desired = &Desired{d.Goal, d.Copy, last.Terms}
 	}
 	t.result = p.resultFor(t.Member, d.Goal)
 	return append(targets, t)
@@ -62,7 +71,7 @@ func (p *planner) resultFor(member string, goal Goal) Result {
 // deliveries returns what each chosen member is to be asked for, in the order of spec.
 func (p *planner) deliveries(spec *v1alpha1.DistributionSpec) (targets []Target) {
 	x := p.object
-	base := Desired{Version: kube.Revision(x.ResourceVersion)}
+	base := draft{Terms: Terms{Version: kube.Revision(x.ResourceVersion)}}
 	base.Owner, base.Adopt = x.UID, x.Says(v1alpha1.AnnotationAdopt) || p.namespaceOf(x).Says(v1alpha1.AnnotationAdopt)
 	if fields, err := x.UserFields(); err == nil && divided(spec) && !p.kind.RunOnce {
 		if selector, ok := p.kind.PodSelector(fields.Object); ok {
@@ -140,7 +149,7 @@ func (p *planner) removals(spec *v1alpha1.DistributionSpec) (targets []Target) {
 	}
 	users := p.users()
 	for _, member := range spec.Removing {
-		t, d := Target{Member: member}, Desired{Goal: Goal{Owner: spec.UID}, Users: p.pinsIn(member)}
+		t, d := Target{Member: member}, draft{Goal: Goal{Owner: spec.UID}, Terms: Terms{Users: p.pinsIn(member)}}
 		if p.staysForRelease(spec, &t, &d) {
 			targets = p.add(targets, t, d)
 			continue

@@ -32,7 +32,7 @@ func distinct(tenants ...string) []string {
 }
 
 // writers returns the tenants who had a say in a copy: those in d, and those who wrote its revision or an override that changed it.
-func (p *planner) writers(d *Desired) []string {
+func (p *planner) writers(d *draft) []string {
 	tenants := slices.Concat(d.Tenants, d.Copy.tenants)
 	if r := p.Revisions[d.Revision]; r != nil && r.Tenant != "" && r.ID != p.presentID() {
 		tenants = append(tenants, r.Tenant)

@@ -66,4 +66,5 @@ func (q *workQueue) AddAfter(ref v1alpha1.ObjectRef, delay time.Duration) {
 
 func (q *workQueue) Len() int { return q.waiting }
 
-func (q *workQueue) InBurst(string) bool { return false }
+// InBurst takes a few objects for many, so that small runs have bursts too.
+func (q *workQueue) InBurst(string) bool { return q.waiting > 2 }

@@ -192,7 +192,10 @@ func (t *task) describeFight(ctx context.Context) string {
 }
 
 func (t *task) toWrite() Write {
-	return Write{Ref: t.ref, Kind: t.kind, Copy: t.desired.Copy, Adopt: t.desired.Adopt, Tenants: t.desired.Tenants}
+	if t.order == nil {
+		t.order = new(NewWrite(t.ref, t.desired))
+	}
+	return *t.order
 }
 
 // write takes one request where the watch has shown what is there, and reads first where it has not.
@@ -201,7 +204,7 @@ func (t *task) write(ctx context.Context, observed *Observed) (*kube.Object, err
 	t.wrote = t.now
 	switch {
 	case observed != nil && !observed.contested && len(order.Copy.Ceded) == 0:
-		return t.update(ctx, order, order.Copy.Object(), observed.UID)
+		return t.update(ctx, order, order.Object, observed.UID)
 	case observed == nil && !t.conflict && !order.Adopt && !t.kind.Shareable:
 		if reply, err := t.Create(ctx, order); !apierrors.IsConflict(err) {
 			return reply, err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,7 +14,6 @@ import (
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/kinds"
 	"github.com/flotilla-k8s/flotilla/internal/kube"
-	"github.com/flotilla-k8s/flotilla/internal/kube/ownership"
 	"github.com/flotilla-k8s/flotilla/internal/plan"
 )
 
@@ -40,8 +38,7 @@ func (t *task) health(ctx context.Context, observed *Observed) plan.Result {
 		return describe(plan.Result{State: v1alpha1.CopyFailed, Message: "reading the copy: " + err.Error()}, observed)
 	}
 	if t.dropped != "" {
-		result.State, result.Terminal = v1alpha1.CopyFailed, true
-		result.Message = DroppedPrefix + t.dropped
+		result.State, result.Message, result.Terminal = v1alpha1.CopyFailed, t.dropped, true
 		return result
 	}
 	result.Observed = t.awaitOperator(observed)
@@ -80,8 +77,8 @@ func (t *task) awaitOperator(observed *Observed) *kinds.Observation {
 		t.silentSince = cmp.Or(t.silentSince, t.now)
 		until, message = time.Unix(min(observed.created, t.silentSince.Unix()), 0).Add(kinds.FirstStatusWait), "it has no status yet"
 	case o.Undated != 0:
-		if t.undated.generation != o.Undated {
-			if t.undated = (undatedStatus{generation: o.Undated, status: o.Carried}); !t.before.Written && o.Undated > 1 {
+		if t.undated == nil || t.undated.generation != o.Undated {
+			if t.undated = (&undatedStatus{generation: o.Undated, status: o.Carried}); !t.before.Written && o.Undated > 1 {
 				t.undated.written = t.wrote
 			}
 		}
@@ -132,11 +129,8 @@ func (t *task) checkDropped(ctx context.Context, observed *Observed) error {
 }
 
 func (t *task) noteDropped(observed *Observed, stored *unstructured.Unstructured) {
-	t.checked, t.dropped = checked{observed.UID, observed.Hash}, strings.Join(ownership.Dropped(t.desired.Copy.Enforced(), stored.Object), ", ")
+	t.checked, t.dropped = checked{observed.UID, observed.Hash}, t.toWrite().Dropped(stored.Object)
 }
-
-// DroppedPrefix starts the message about fields that a member accepted and did not store.
-const DroppedPrefix = "the member dropped fields that it does not support: "
 
 // unschedulable counts the copy's pods that have found no node for too long. Pods are read now and then, never watched.
 func (t *task) unschedulable(ctx context.Context) int32 {

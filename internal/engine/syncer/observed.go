@@ -6,6 +6,8 @@ import (
 	"unique"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
+	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/kinds"
@@ -68,7 +70,7 @@ func (s *Observed) observe(o *kube.Object, resource kube.Resource, kind kinds.Ki
 	if !kind.HasHealth() || !s.Ours {
 		return nil
 	}
-	whole, err := o.Without(resource, kind.Unread("managedFields", "template")...)
+	whole, err := o.Without(resource, kind.Unread("managedFields", "labels", "template", "selector", "strategy")...)
 	if err == nil {
 		s.setObservation(kind.Observe(whole))
 	}
@@ -77,5 +79,28 @@ func (s *Observed) observe(o *kube.Object, resource kube.Resource, kind kinds.Ki
 
 func (s *Observed) setObservation(o *kinds.Observation) {
 	// An autoscaler may have scaled it to zero, which managedFields do not show.
-	s.observation, s.contested = o, s.contested || o.Replicas != nil && *o.Replicas == 0
+	s.observation, s.contested = shared(o), s.contested || o.Replicas != nil && *o.Replicas == 0
+}
+
+// observations holds recent ones by value, so that copies in the same state share one.
+var observations = lru.New(4096)
+
+func shared(o *kinds.Observation) *kinds.Observation {
+	if known, ok := observations.Get(valueOf(o)); ok {
+		return known.(*kinds.Observation)
+	}
+	observations.Add(valueOf(o), o)
+	return o
+}
+
+// observationValue is equal for observations that say the same.
+type observationValue struct {
+	kinds.Observation
+	replicas int32
+}
+
+func valueOf(o *kinds.Observation) observationValue {
+	value := observationValue{*o, ptr.Deref(o.Replicas, -1)}
+	value.Replicas = nil
+	return value
 }

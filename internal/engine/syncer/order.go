@@ -34,7 +34,7 @@ func (t *task) awaitPrerequisites() (plan.Result, bool) {
 		if e == nil {
 			return result, true
 		}
-		if result.Message = strings.TrimSuffix(result.Message+": "+e.result.Message, ": "); e.result.Terminal {
+		if result.Message = strings.TrimSuffix(result.Message+": "+e.result().Message, ": "); e.result().Terminal {
 			result.State, result.Terminal = v1alpha1.CopyFailed, true
 		}
 		return result, true
@@ -47,18 +47,19 @@ func (e *entry) satisfies(p plan.Prerequisite) bool {
 	if e == nil || e.desired.Action.Removes() {
 		return p.Optional
 	}
-	if p.Limit && (e.result.State == v1alpha1.CopyProgressing || !p.Bounded) {
+	result := e.result()
+	if p.Limit && (result.State == v1alpha1.CopyProgressing || !p.Bounded) {
 		// A member that waits for its stage has an earlier version in force.
-		return e.result.State == v1alpha1.CopyReady || e.result.State == v1alpha1.CopyWaiting && e.result.Hash != ""
+		return result.State == v1alpha1.CopyReady || result.State == v1alpha1.CopyWaiting && result.Hash != ""
 	}
 	if p.Bounded {
-		return !slices.Contains([]v1alpha1.CopyState{"", v1alpha1.CopyPending, v1alpha1.CopyPaused, v1alpha1.CopyProgressing}, e.result.State) ||
-			e.result.Written && !kinds.Of(p.ObjectRef).HasPods()
+		return !slices.Contains([]v1alpha1.CopyState{"", v1alpha1.CopyPending, v1alpha1.CopyPaused, v1alpha1.CopyProgressing}, result.State) ||
+			result.Written && !kinds.Of(p.ObjectRef).HasPods()
 	}
 	if e.desired.Version < p.Version || p.User != "" && !slices.Contains(e.desired.Users, p.User) {
 		return false
 	}
-	switch e.result.State {
+	switch result.State {
 	case "", v1alpha1.CopyPending, v1alpha1.CopyPaused:
 		return false
 	case v1alpha1.CopyProgressing:
@@ -69,7 +70,7 @@ func (e *entry) satisfies(p plan.Prerequisite) bool {
 			return true
 		}
 	}
-	return p.Optional || e.result.Hash != "" || e.conflict
+	return p.Optional || result.Hash != "" || e.conflict
 }
 
 // awaitUsers returns a result if another copy must go first, and has this object woken when it has.
@@ -80,12 +81,12 @@ func (t *task) awaitUsers() (plan.Result, bool) {
 	// Copies go roughly in order, so waiting for the last one spares most wake-ups.
 	for _, user := range slices.Backward(t.desired.UsedBy) {
 		// One that is terminating may be waiting for the very pods that a Namespace's deletion removes.
-		if e := s.entries[user]; e == nil || e.desired.Action != plan.Delete || !e.result.Done && (!e.result.Terminating || kube.CRDs.Has(t.ref)) {
+		if e := s.entries[user]; e == nil || e.desired.Action != plan.Delete || !e.result().Done && (!e.result().Terminating || kube.CRDs.Has(t.ref)) {
 			return t.blockedBy(user, "which needs it"), true
 		}
 	}
 	for _, ref := range slices.Backward(t.desired.Outlives) {
-		if e := s.entries[ref]; (e == nil || !e.result.Done) && t.patient(finalizeWait) {
+		if e := s.entries[ref]; (e == nil || !e.result().Done) && t.patient(finalizeWait) {
 			return t.blockedBy(ref, "which may need it to be finalized"), true
 		}
 	}
@@ -98,8 +99,8 @@ func (t *task) blockedBy(ref objectRef, why string) plan.Result {
 	if t.ref.Namespace != "" && ref.Namespace != "" && ref.Namespace != t.ref.Namespace {
 		// The message is shown to this namespace's tenants.
 		result.Message = "waiting for a " + ref.Kind + " in another namespace, " + why
-	} else if e := t.syncer.entries[ref]; e != nil && e.result.Terminating {
-		result.Message += "; that is " + e.result.Message
+	} else if e := t.syncer.entries[ref]; e != nil && e.result().Terminating {
+		result.Message += "; that is " + e.result().Message
 	}
 	return result
 }

@@ -54,10 +54,6 @@ func (t *task) withCause(ctx context.Context, result plan.Result) plan.Result {
 	explained := *o
 	explained.Message += "; " + d.cause
 	result.Observed, result.Message = &explained, result.Message+"; "+d.cause
-	// Another pointer would read as news.
-	if before := t.before.Observed; before != nil && *before == explained {
-		result.Observed = before
-	}
 	return result
 }
 

@@ -33,8 +33,8 @@ type Options struct {
 	Workers func() int
 	// Hub is asked only whether it would admit a copy.
 	Hub kube.API
-	// Changed says that an object's Result has. It is called without the Syncer's lock.
-	Changed func(objectRef)
+	// Changed says that an object's Result has, and whether many changes in its namespace wait. It is called without the Syncer's lock.
+	Changed func(ref objectRef, inBurst bool)
 	// Recover runs the handling of one object, and returns a panic in it as an error.
 	Recover func(objectRef, func()) error
 }
@@ -51,27 +51,11 @@ type Syncer struct {
 	writing int // requests in flight
 	// allDesired says that each copy had an entry at the last look for strays, and that none can have lost it since.
 	allDesired bool
-	entries    map[objectRef]*entry
+	// allAnswered says that each entry had a result at the last look, and that none has lost it since.
+	allAnswered bool
+	entries     map[objectRef]*entry
 	// waiting maps an object to those that wait for it.
 	waiting map[objectRef]map[objectRef]queue.Priority
-}
-
-// entry is the state of one object. The Syncer's lock guards it, except for what is the worker's.
-type entry struct {
-	desired *plan.Desired
-	// goals counts the changes of its Goal.
-	goals    int
-	priority queue.Priority
-	result   plan.Result
-	run      v1alpha1.RunState
-	// conflict says that the member was last known to have its own object of this name.
-	conflict bool
-	// retryNow ends a back-off, and has a copy that was settled looked at anew.
-	retryNow bool
-
-	// Only the worker that has the object touches these.
-	attempt attempt
-	history history
 }
 
 // New returns a Syncer that works until ctx ends. It starts out paused, and not connected.
@@ -91,10 +75,10 @@ func (s *Syncer) Connect(api kube.API) {
 	if s.session = nil; api == nil {
 		return
 	}
-	s.session = newSession(s, api)
+	s.session, s.allAnswered = newSession(s, api), false
 	for ref, e := range s.entries {
 		// What was known before an outage may no longer be so.
-		e.result = plan.Result{Goal: e.result.Goal, First: e.result.First, Hash: e.result.Hash, Observed: e.result.Observed}
+		e.forgetResult(e.result().First)
 		s.queue.Add(ref, queue.Bulk)
 	}
 }
@@ -105,7 +89,7 @@ func (s *Syncer) Set(ref objectRef, d *plan.Desired, priority queue.Priority) {
 	defer s.mu.Unlock()
 	e := s.entries[ref]
 	if e == nil {
-		e = &entry{history: history{trusted: d.Recorded.Whole}}
+		e = &entry{outcome: noOutcome, history: history{trusted: d.Recorded.Whole}}
 		s.entries[ref] = e
 	}
 	old := e.desired
@@ -114,7 +98,7 @@ func (s *Syncer) Set(ref objectRef, d *plan.Desired, priority queue.Priority) {
 		if old.Version != d.Version || !slices.Equal(old.Users, d.Users) {
 			s.wake(ref)
 		}
-		reordered := !e.result.Written && (!slices.Equal(old.After, d.After) || !slices.Equal(old.UsedBy, d.UsedBy) || !slices.Equal(old.Outlives, d.Outlives))
+		reordered := !e.result().Written && (!slices.Equal(old.After, d.After) || !slices.Equal(old.UsedBy, d.UsedBy) || !slices.Equal(old.Outlives, d.Outlives))
 		if reordered || old.Type != d.Type || old.Replace != d.Replace || old.Newer != d.Newer || old.Pods != d.Pods {
 			s.queue.Add(ref, max(e.priority, queue.Bulk))
 		}
@@ -125,7 +109,8 @@ func (s *Syncer) Set(ref objectRef, d *plan.Desired, priority queue.Priority) {
 	}
 	e.goals++
 	priority = max(priority, queue.Bulk)
-	e.priority, e.result = min(priority, queue.Fresh), plan.Result{Goal: d.Goal, First: old == nil, Hash: e.result.Hash, Observed: e.result.Observed}
+	e.priority, s.allAnswered = min(priority, queue.Fresh), false
+	e.forgetResult(old == nil)
 	s.queue.Add(ref, priority)
 }
 
@@ -146,7 +131,7 @@ func (s *Syncer) Result(ref objectRef) (plan.Result, bool) {
 	if e == nil {
 		return plan.Result{}, false
 	}
-	result := e.result
+	result := e.result()
 	// The run of a copy that is being removed is not that of a later object of its name.
 	if !e.desired.Action.Removes() {
 		result.Run = e.run
@@ -161,11 +146,15 @@ func (s *Syncer) Backlog() int { return s.queue.Len() }
 func (s *Syncer) Unanswered() (refs []objectRef) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.session == nil || s.allAnswered {
+		return nil
+	}
 	for ref, e := range s.entries {
-		if e.result.State == "" && s.session != nil {
+		if e.result().State == "" {
 			refs = append(refs, ref)
 		}
 	}
+	s.allAnswered = len(refs) == 0
 	return refs
 }
 
@@ -203,10 +192,4 @@ func (s *Syncer) observed(ref objectRef, after *Observed) {
 		e.advanceRun(after.observation.Run)
 	}
 	s.queue.Add(ref, queue.Bulk)
-}
-
-func (e *entry) advanceRun(run v1alpha1.RunState) {
-	if run != "" && (e.run == "" || run != v1alpha1.RunStarted) {
-		e.run = run
-	}
 }

@@ -58,14 +58,15 @@ type settled struct {
 type history struct {
 	// doubtful says that a write may have had an effect that the watch has yet to show.
 	doubtful bool
-	// dropped lists the fields that the member did not store of the copy that was last checked.
+	// dropped names the fields that the member did not store of the copy that was last checked.
 	checked checked
 	dropped string
 	// trusted says that the hub's record vouches for the copy as it was found.
 	trusted bool
 	// writtenFor is the hub object that the copy was last seen to be current for.
 	writtenFor types.UID
-	undated    undatedStatus
+	// undated is nil but for a custom resource whose status names no generation.
+	undated *undatedStatus
 }
 
 type checked struct {
@@ -88,6 +89,8 @@ type task struct {
 	// fresh says that a user has just changed the object.
 	fresh  bool
 	before plan.Result
+	// order is made when it is first needed.
+	order *Write
 }
 
 func (s *Syncer) work(_ context.Context, ref objectRef) {
@@ -107,7 +110,7 @@ func (s *Syncer) work(_ context.Context, ref objectRef) {
 		t.waits = nil
 	}
 	if s.end(t, result) {
-		s.Changed(ref)
+		s.Changed(ref, s.queue.InBurst(ref.Namespace))
 	}
 }
 
@@ -119,7 +122,7 @@ func (s *Syncer) begin(ref objectRef) *task {
 		return nil
 	}
 	if e.attempt.goal != e.goals || e.attempt.connection != s.session {
-		e.history.trusted = e.history.trusted && e.result.First
+		e.history.trusted = e.history.trusted && e.result().First
 		e.attempt = attempt{goal: e.goals, connection: s.session}
 	}
 	if e.attempt.waits == nil {
@@ -129,7 +132,7 @@ func (s *Syncer) begin(ref objectRef) *task {
 		e.attempt.notBefore, e.attempt.failures, e.attempt.settled, e.retryNow = time.Time{}, 0, settled{}, false
 	}
 	return &task{session: s.session, attempt: &e.attempt, history: &e.history, ref: ref, desired: e.desired, kind: e.desired.Type.Kind(),
-		entry: e, now: s.Runner.Now(), paused: s.paused, conflict: e.conflict, fresh: e.priority == queue.Fresh, before: e.result}
+		entry: e, now: s.Runner.Now(), paused: s.paused, conflict: e.conflict, fresh: e.priority == queue.Fresh, before: e.result()}
 }
 
 // run returns an empty Result if there is no news, and another look will follow.
@@ -148,11 +151,11 @@ func (s *Syncer) end(t *task, result plan.Result) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := t.entry
-	result.Goal, result.First = t.desired.Goal, e.result.First
-	if s.entries[t.ref] != e || e.desired.Goal != result.Goal || s.session != t.session || t.ctx.Err() != nil || result.State == "" || result == e.result {
+	result.Goal, result.First = t.desired.Goal, e.result().First
+	if s.entries[t.ref] != e || e.desired.Goal != result.Goal || s.session != t.session || t.ctx.Err() != nil || result.State == "" || e.has(result) {
 		return false
 	}
-	e.result = result
+	e.setResult(result)
 	if result.Hash != "" || result.State != v1alpha1.CopyWaiting {
 		e.conflict = result.State == v1alpha1.CopyConflict || result.State == v1alpha1.CopyShared
 	}
@@ -168,7 +171,7 @@ func (s *Syncer) retry(group string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for ref, e := range s.entries {
-		if ref.Group == group && !e.result.Written {
+		if ref.Group == group && !e.result().Written {
 			e.retryNow = true
 			// A server takes a moment to use a changed definition.
 			s.queue.AddAfter(ref, 250*time.Millisecond)

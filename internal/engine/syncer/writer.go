@@ -44,12 +44,24 @@ func (w Writer) Copies(r kube.Resource) kube.Query {
 
 // Write is one copy to be written.
 type Write struct {
-	Ref   v1alpha1.ObjectRef
-	Kind  kinds.Kind
-	Copy  *plan.Copy
-	Adopt bool
-	// Tenants are those of the Desired.
-	Tenants []string
+	*plan.Desired
+	Ref  v1alpha1.ObjectRef
+	Kind kinds.Kind
+	// Object is the Copy, decoded. It is never changed.
+	Object map[string]any
+}
+
+// NewWrite returns the write of d's copy.
+func NewWrite(ref v1alpha1.ObjectRef, d *plan.Desired) Write {
+	return Write{Desired: d, Ref: ref, Kind: d.Type.Kind(), Object: d.Copy.Object()}
+}
+
+// Dropped names the fields that a member has accepted, and that stored lacks.
+func (o Write) Dropped(stored map[string]any) string {
+	if fields := ownership.Dropped(ownership.Without(o.Object, o.Copy.Ceded...), stored); len(fields) > 0 {
+		return "the member dropped fields that it does not support: " + strings.Join(fields, ", ")
+	}
+	return ""
 }
 
 // Obstacle is a reason not to write that is not an error.
@@ -67,7 +79,7 @@ func terminating(ref v1alpha1.ObjectRef) *Obstacle {
 // Create makes the copy, and fails with a conflict if the member has an object of that name.
 func (w Writer) Create(ctx context.Context, o Write) (*kube.Object, error) {
 	// No stored object has this version, and a creation ignores it.
-	return w.patch(ctx, o, plan.WithMetadata(o.Copy.Object(), "resourceVersion", "1"))
+	return w.patch(ctx, o, plan.WithMetadata(o.Object, "resourceVersion", "1"))
 }
 
 // update changes the object with that UID, and never creates one.
@@ -172,7 +184,7 @@ func (w Writer) repairManagers(ctx context.Context, o Write, refusal error) bool
 	}
 	entries := ownership.InVersion(live.ManagedFields, o.Copy.Resource.GroupVersion().String())
 	if !lacksField(refusal) {
-		entries, err = ownership.Reclaim(live.ManagedFields, o.Copy.Object())
+		entries, err = ownership.Reclaim(live.ManagedFields, o.Object)
 	}
 	if err != nil || entries == nil {
 		return false
@@ -188,7 +200,7 @@ func (w Writer) setManagers(ctx context.Context, o Write, live *kube.Object, ent
 
 // cede returns the copy without the fields that are the member's even when the user wrote them.
 func (w Writer) cede(ctx context.Context, o Write, live *kube.Object) (map[string]any, error) {
-	object, entries := o.Copy.Object(), live.ManagedFields
+	object, entries := o.Object, live.ManagedFields
 	observed := Observe(live, o.Kind, w.Federation)
 	if len(o.Copy.Ceded) > 0 {
 		whole, err := live.Unstructured(o.Copy.Resource)

@@ -1,11 +1,11 @@
 package preview
 
 import (
-	"cmp"
 	"errors"
 	"maps"
+	"reflect"
+	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/flotilla-k8s/flotilla/internal/hubapi"
@@ -13,12 +13,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/klog/v2"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/engine/syncer"
 	"github.com/flotilla-k8s/flotilla/internal/kinds"
 	"github.com/flotilla-k8s/flotilla/internal/kube"
-	"github.com/flotilla-k8s/flotilla/internal/kube/ownership"
 	"github.com/flotilla-k8s/flotilla/internal/plan/guard"
 	"github.com/flotilla-k8s/flotilla/internal/plan/record"
 )
@@ -39,7 +39,7 @@ type comparison struct {
 
 func (c *call) compare(stored *snapshot, outcomes map[objectRef]*outcome, members map[string]*reach, list bool) *hubapi.Diff {
 	var mu sync.Mutex
-	found := map[objectRef]map[string]hubapi.Change{}
+	found := map[objectRef]changes{}
 	var all sync.WaitGroup
 	for name, member := range members {
 		all.Go(func() {
@@ -51,13 +51,14 @@ func (c *call) compare(stored *snapshot, outcomes map[objectRef]*outcome, member
 			requests.SetLimit(requestsPerMember)
 			for ref, o := range outcomes {
 				requests.Go(func() error {
-					if change := m.change(ref, o); change.Action != "" {
+					if change := m.recovering(ref, o); change.Action != "" {
+						key := change.key()
 						mu.Lock()
 						defer mu.Unlock()
 						if found[ref] == nil {
-							found[ref] = map[string]hubapi.Change{}
+							found[ref] = changes{}
 						}
-						found[ref][name] = change
+						found[ref].add(name, key, change)
 					}
 					return nil
 				})
@@ -86,10 +87,10 @@ func (c *call) compare(stored *snapshot, outcomes map[objectRef]*outcome, member
 			continue
 		}
 		for _, change := range found[ref] {
-			diff.Summary[change.Action]++
+			diff.Summary[change.Action] += len(change.Clusters)
 		}
 		r, _ := stored.records.Get(ref)
-		object := hubapi.ObjectDiff{ObjectRef: ref, Staged: o.Staged && r != nil && len(r.Spec.Clusters) > 0, Problem: o.problem, Changes: group(found[ref])}
+		object := hubapi.ObjectDiff{ObjectRef: ref, Staged: o.Staged && r != nil && len(r.Spec.Clusters) > 0, Problem: o.problem, Changes: found[ref].group()}
 		if o.Spec.Part != nil {
 			object.Staged, object.Release = len(o.stages) > 0, o.Spec.Part.Of.Kind+"/"+o.Spec.Part.Of.Name
 		}
@@ -115,25 +116,6 @@ func within(stages []v1alpha1.StageState, members []string) (found []v1alpha1.St
 	return found
 }
 
-// group merges the members that get the same change. Lines that do not change may differ between them.
-func group(byMember map[string]hubapi.Change) []hubapi.Change {
-	changes := []hubapi.Change{}
-	for _, name := range slices.Sorted(maps.Keys(byMember)) {
-		change := byMember[name]
-		i := slices.IndexFunc(changes, func(other hubapi.Change) bool {
-			return other.Action == change.Action && other.Message == change.Message && changedLines(other.Diff) == changedLines(change.Diff)
-		})
-		if i < 0 {
-			i, changes = len(changes), append(changes, change)
-		}
-		changes[i].Clusters = append(changes[i].Clusters, name)
-	}
-	slices.SortStableFunc(changes, func(a, b hubapi.Change) int {
-		return cmp.Compare(slices.Index(hubapi.Actions, a.Action), slices.Index(hubapi.Actions, b.Action))
-	})
-	return changes
-}
-
 // list reads the metadata of the member's copies. A kind that cannot be listed is asked for object by object.
 func (m *comparison) list() {
 	m.listed = map[objectRef]*kube.Object{}
@@ -150,20 +132,31 @@ func (m *comparison) list() {
 	}
 }
 
-// change returns what would happen to the member's copy; the zero Change if nothing.
-func (m *comparison) change(ref objectRef, o *outcome) hubapi.Change {
+// recovering is change for a goroutine in which a panic would end the server. The panic's value may be a Secret's.
+func (m *comparison) recovering(ref objectRef, o *outcome) (c change) {
+	defer func() {
+		if recover() != nil {
+			klog.ErrorS(nil, "Recovered from a panic", "object", ref, "cluster", m.name, "stack", string(debug.Stack()))
+			c = notice(hubapi.Unknown, "internal error, whose stack is in the hub's log")
+		}
+	}()
+	return m.change(ref, o)
+}
+
+// change returns what would happen to the member's copy.
+func (m *comparison) change(ref objectRef, o *outcome) change {
 	t, listed := o.targets[m.name]
 	d, kind := o.desired(m.name), o.served.Kind()
 	chosen := t.Assignment != nil && !d.Action.Removes()
 	switch {
 	case !listed || chosen && d.Copy == nil && t.Broken == nil || !chosen && t.Behind != "" && o.Spec.Part != nil:
-		return hubapi.Change{}
+		return change{}
 	case m.err != nil:
-		return hubapi.Change{Action: hubapi.Unknown, Message: m.err.Error()}
+		return notice(hubapi.Unknown, m.err.Error())
 	case t.Broken != nil:
-		return hubapi.Change{Action: hubapi.Refused, Message: "the member would keep its last good copy: " + t.Broken.Error()}
+		return notice(hubapi.Refused, "the member would keep its last good copy: "+t.Broken.Error())
 	case chosen && m.listed[ref] != nil && syncer.Observe(m.listed[ref], kind, m.Federation).Holds(d.Copy):
-		return hubapi.Change{}
+		return change{}
 	}
 	resource := o.served.Resource
 	if chosen {
@@ -171,12 +164,12 @@ func (m *comparison) change(ref objectRef, o *outcome) hubapi.Change {
 	}
 	live, err := m.Client.Get(m.ctx, resource, ref.Namespace, ref.Name)
 	if err != nil {
-		return hubapi.Change{Action: hubapi.Unknown, Message: err.Error()}
+		return notice(hubapi.Unknown, err.Error())
 	}
 	if !chosen {
 		return m.removal(ref, o, live)
 	}
-	order := syncer.Write{Ref: ref, Kind: kind, Copy: d.Copy, Adopt: d.Adopt, Tenants: d.Tenants}
+	order := syncer.NewWrite(ref, d)
 	if live == nil {
 		return m.creation(order, o)
 	}
@@ -184,96 +177,89 @@ func (m *comparison) change(ref objectRef, o *outcome) hubapi.Change {
 	if err != nil {
 		return refusal(err, order)
 	}
-	before, err := live.Unstructured(resource)
+	before, err := live.Without(resource, kind.Unread("managedFields")...)
 	if err != nil {
-		return hubapi.Change{Action: hubapi.Unknown, Message: err.Error()}
+		return notice(hubapi.Unknown, err.Error())
 	}
-	after, err := reply.Unstructured(resource)
+	after, err := reply.Without(resource, kind.Unread("managedFields")...)
 	if err != nil {
-		return hubapi.Change{Action: hubapi.Unknown, Message: err.Error()}
+		return notice(hubapi.Unknown, err.Error())
 	}
-	change := hubapi.Change{Action: hubapi.Update, Message: dropped(order, after.Object), Diff: unified(before.Object, after.Object)}
+	update := edit(hubapi.Update, order.Dropped(after.Object), before.Object, after.Object)
 	if !syncer.Observe(live, order.Kind, m.Federation).Ours {
-		change.Message = "the member's own object would be adopted"
+		update.Message = "the member's own object would be adopted"
 	}
-	if change.Diff == "" && change.Message == "" {
-		return hubapi.Change{}
+	if update.Message == "" && reflect.DeepEqual(update.before, update.after) {
+		return change{}
 	}
-	return change
+	return update
 }
 
-func (m *comparison) creation(order syncer.Write, o *outcome) hubapi.Change {
+func (m *comparison) creation(order syncer.Write, o *outcome) change {
 	if o.desired(m.name).Recorded.Run != "" {
-		return hubapi.Change{}
+		return change{}
 	}
-	change := hubapi.Change{Action: hubapi.Create, Diff: unified(nil, order.Copy.Object())}
+	creation := edit(hubapi.Create, "", nil, order.Object)
 	reply, err := m.Create(m.ctx, order)
 	switch {
 	case err == nil:
 		if stored, err := reply.Unstructured(order.Copy.Resource); err == nil {
-			change.Message = dropped(order, stored.Object)
+			creation.Message = order.Dropped(stored.Object)
 		}
 	case syncer.MissingNamespace(err), apierrors.IsNotFound(err) && m.arrives(kube.CRDs.Ref("", o.served.CRD)):
 		// The member cannot try it before what it needs is there.
 	case apierrors.IsNotFound(err):
-		return hubapi.Change{Action: hubapi.Refused, Message: syncer.NotServed(order.Copy.Resource)}
+		return notice(hubapi.Refused, syncer.NotServed(order.Copy.Resource))
 	default:
 		return refusal(err, order)
 	}
-	return change
+	return creation
 }
 
 func (m *comparison) arrives(ref objectRef) bool {
 	return m.outcomes[ref].desired(m.name).Copy != nil
 }
 
-func dropped(order syncer.Write, stored map[string]any) string {
-	if fields := ownership.Dropped(order.Copy.Enforced(), stored); len(fields) > 0 {
-		return syncer.DroppedPrefix + strings.Join(fields, ", ")
-	}
-	return ""
-}
-
-func refusal(err error, order syncer.Write) hubapi.Change {
+func refusal(err error, order syncer.Write) change {
 	var obstacle *syncer.Obstacle
 	var answer apierrors.APIStatus
 	switch {
 	case errors.Is(err, syncer.ErrUnchanged), errors.As(err, &obstacle) && obstacle.State == v1alpha1.CopyShared:
-		return hubapi.Change{}
+		return change{}
 	case obstacle != nil && obstacle.State == v1alpha1.CopyPending:
-		return hubapi.Change{Action: hubapi.Create, Message: obstacle.Message, Diff: unified(nil, order.Copy.Object())}
+		return edit(hubapi.Create, obstacle.Message, nil, order.Object)
 	case obstacle != nil:
-		return hubapi.Change{Action: hubapi.Refused, Message: obstacle.Message}
+		return notice(hubapi.Refused, obstacle.Message)
 	}
 	message, _ := syncer.Refusal(err, order.Copy)
 	if errors.As(err, &answer) && !apierrors.IsServiceUnavailable(err) && !apierrors.IsTooManyRequests(err) && !apierrors.IsTimeout(err) {
-		return hubapi.Change{Action: hubapi.Refused, Message: message}
+		return notice(hubapi.Refused, message)
 	}
-	return hubapi.Change{Action: hubapi.Unknown, Message: message}
+	return notice(hubapi.Unknown, message)
 }
 
-func (m *comparison) removal(ref objectRef, o *outcome, live *kube.Object) hubapi.Change {
+func (m *comparison) removal(ref objectRef, o *outcome, live *kube.Object) change {
 	if live == nil || !syncer.Observe(live, kinds.Kind{}, m.Federation).Ours {
-		return hubapi.Change{}
+		return change{}
 	}
 	if o.desired(m.name).Action == plan.Release {
-		return hubapi.Change{Action: hubapi.Release}
+		return notice(hubapi.Release, "")
 	}
 	err := m.CheckEmpty(m.ctx, ref, func(inside objectRef) bool {
 		o, d := m.outcomes[inside], m.outcomes[inside].desired(m.name)
 		return d.Owner != "" && o.targets[m.name].Assignment == nil && d.Action != plan.Release
 	})
 	if obstacle, ok := errors.AsType[*syncer.Obstacle](err); ok {
-		return hubapi.Change{Action: hubapi.Refused, Message: obstacle.Message}
+		return notice(hubapi.Refused, obstacle.Message)
 	} else if err == nil {
 		err = m.Delete(m.ctx, o.served.Resource, ref, live.UID, o.desired(m.name).Tenants)
 	}
 	var answer apierrors.APIStatus
 	switch {
 	case errors.As(err, &answer):
-		return hubapi.Change{Action: hubapi.Refused, Message: err.Error()}
+		return notice(hubapi.Refused, err.Error())
 	case err != nil:
-		return hubapi.Change{Action: hubapi.Unknown, Message: err.Error()}
+		return notice(hubapi.Unknown, err.Error())
 	}
-	return hubapi.Change{Action: hubapi.Remove}
+	return notice(hubapi.Remove, "")
 }

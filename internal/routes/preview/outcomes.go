@@ -26,11 +26,11 @@ type outcome struct {
 }
 
 // desired returns what a member would be asked for, which is nothing if it has no part in the object.
-func (o *outcome) desired(member string) plan.Desired {
+func (o *outcome) desired(member string) *plan.Desired {
 	if o == nil || o.targets[member].Desired == nil {
-		return plan.Desired{}
+		return plan.Nothing
 	}
-	return *o.targets[member].Desired
+	return o.targets[member].Desired
 }
 
 func (o *outcome) same(other *outcome) bool {
@@ -103,12 +103,16 @@ func (s *snapshot) planObjects(world *plan.World) map[objectRef]*outcome {
 			order[r.Spec.Object] = last
 		}
 	}
-	for ref, x := range maps.Clone(s.objects) {
-		if x == nil || s.only != nil && !s.only.Has(ref) {
-			continue
-		}
-		order[ref] = planOrder(x)
-		if namespace := kube.Namespaces.Ref("", ref.Namespace); ref.Namespace != "" && s.Object(namespace) != nil {
+	objects := slices.DeleteFunc(slices.Collect(maps.Values(s.objects)), func(x *plan.Object) bool { return x == nil || s.only != nil && !s.only.Has(x.Ref) })
+	// Working out what the user wrote is most of an object's plan, and the result is kept.
+	onEveryCore(s.ctx, len(objects), func(i int) {
+		// So is a panic, which comes again below, where the server recovers from it.
+		defer func() { _ = recover() }()
+		planOrder(objects[i])
+	})
+	for _, x := range objects {
+		order[x.Ref] = planOrder(x)
+		if namespace := kube.Namespaces.Ref("", x.Namespace); x.Namespace != "" && s.Object(namespace) != nil {
 			order[namespace] = first
 		}
 	}

@@ -1,10 +1,13 @@
 package preview
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -19,6 +22,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/hubapi"
@@ -96,6 +100,9 @@ func (s *snapshot) load(queries []kube.Query) error {
 			if err != nil && !apierrors.IsNotFound(err) {
 				return fmt.Errorf("listing the hub's %s: %w", q.Resource.Resource, err)
 			}
+			if q.Resource == kube.Distributions || q.Resource == kube.ClusterDistributions {
+				return s.putRecords(objects)
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			for _, o := range objects {
@@ -109,6 +116,21 @@ func (s *snapshot) load(queries []kube.Query) error {
 	return group.Wait()
 }
 
+// putRecords decodes on every core, since records are most of what a large fleet has.
+func (s *snapshot) putRecords(objects []*kube.Object) error {
+	errs := make([]error, len(objects))
+	onEveryCore(s.ctx, len(objects), func(i int) {
+		var stored *v1alpha1.Distribution
+		stored, errs[i] = kube.Decode[v1alpha1.Distribution](objects[i])
+		s.records.Replace(nil, stored)
+	})
+	return cmp.Or(cmp.Or(errs...), s.ctx.Err())
+}
+
+func onEveryCore(ctx context.Context, pieces int, work func(int)) {
+	workqueue.ParallelizeUntil(ctx, runtime.GOMAXPROCS(0), pieces, work)
+}
+
 // put takes an object into the snapshot, in place of any of its name.
 func (s *snapshot) put(r kube.Resource, o *kube.Object) error {
 	ref := r.Ref(o.Namespace, o.Name)
@@ -116,10 +138,6 @@ func (s *snapshot) put(r kube.Resource, o *kube.Object) error {
 	case r == kube.Clusters:
 		cluster, err := kube.Decode[v1alpha1.Cluster](o)
 		s.clusters[o.Name] = cluster
-		return err
-	case r == kube.Distributions || r == kube.ClusterDistributions:
-		stored, err := kube.Decode[v1alpha1.Distribution](o)
-		s.records.Replace(nil, stored)
 		return err
 	case slices.Contains(policyResources, r):
 		s.policies[ref] = o

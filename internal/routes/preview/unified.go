@@ -15,12 +15,17 @@ import (
 // maxDiff bounds the text for one change.
 const maxDiff = 256 << 10
 
-// unified returns the difference between two versions of a copy as YAML. before is nil for a creation.
-func unified(before, after map[string]any) string {
+// shown returns what a diff may show of two versions of a copy. before is nil for a creation.
+func shown(before, after map[string]any) (_, _ map[string]any) {
 	before, after = withoutBookkeeping(before), withoutBookkeeping(after)
 	if after["kind"] == "Secret" && after["apiVersion"] == "v1" {
 		mask(before, after)
 	}
+	return before, after
+}
+
+// unified returns the difference between what shown has returned, as YAML.
+func unified(before, after map[string]any) string {
 	_, hunks, _ := strings.Cut(udiff.Unified("before", "after", asYAML(before), asYAML(after)), "+++ after\n")
 	if len(hunks) > maxDiff {
 		hunks = hunks[:strings.LastIndex(hunks[:maxDiff], "\n")+1] + "@@ the rest is left out @@\n"
