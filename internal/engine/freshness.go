@@ -106,9 +106,7 @@ func (e *Engine) resume() {
 	waiting := f.waiting
 	f.waiting = nil
 	f.mu.Unlock()
-	for ref := range waiting {
-		e.requeue(ref)
-	}
+	e.requeue(waiting.UnsortedList()...)
 }
 
 // catchUp lists an input if it is needed, and waits for its cache to show as much.

@@ -42,12 +42,29 @@ func (e *Engine) enqueue(ref objectRef, p queue.Priority) {
 	e.queue.Add(ref, p)
 }
 
-// requeue queues an object with the priority that it had.
-func (e *Engine) requeue(ref objectRef) {
+// requeue queues objects with the priority that they had. The urgent ones go first, since the workers begin at once.
+func (e *Engine) requeue(refs ...objectRef) {
+	var byPriority [queue.Fresh + 1][]objectRef
+	for _, ref := range refs {
+		r, _ := e.index.Get(ref)
+		priority := e.priorityOf(ref, plan.Entry{Object: e.Object(ref), Record: r})
+		byPriority[priority] = append(byPriority[priority], ref)
+	}
+	for priority, refs := range slices.Backward(byPriority[:]) {
+		for _, ref := range refs {
+			e.queue.Add(ref, queue.Priority(priority))
+		}
+	}
+}
+
+// priorityOf says how urgent an object is. A change that was made before the hub had listed its objects is as fresh as one made since.
+func (e *Engine) priorityOf(ref objectRef, own plan.Entry) queue.Priority {
+	if x := own.Object; x != nil && x.Synced && (own.Record == nil || x.Generation > own.Record.Status.ObjectGeneration) {
+		return queue.Fresh
+	}
 	e.mu.Lock()
-	priority := e.objectLocked(ref).priority
-	e.mu.Unlock()
-	e.queue.Add(ref, priority)
+	defer e.mu.Unlock()
+	return e.objectLocked(ref).priority
 }
 
 func (e *Engine) objectLocked(ref objectRef) *object {

@@ -43,7 +43,11 @@ func (e *Engine) carryOut(ctx context.Context, s *plan.Snapshot, p *plan.Plan, o
 		e.Events.Event(e.reference(s), event.Type, event.Reason, event.Message)
 	}
 	if p.Decided {
-		e.send(s.Ref, e.priorityOf(s, o), o, p.Targets)
+		priority := e.priorityOf(s.Ref, before)
+		if priority == queue.Fresh && e.queue.InBurst(s.Ref.Namespace) {
+			priority = queue.Burst
+		}
+		e.send(s.Ref, priority, o, p.Targets)
 		e.runChecks(s.Ref, o, p.Checks)
 	}
 	for _, ref := range p.Wake {
@@ -102,21 +106,6 @@ func (e *Engine) retractRemovals(ref objectRef, results map[string]plan.Result, 
 			m.syncer.Set(ref, plan.Nothing, queue.Bulk)
 		}
 	}
-}
-
-// priorityOf says how urgent an object's copies are.
-func (e *Engine) priorityOf(s *plan.Snapshot, o *object) queue.Priority {
-	e.mu.RLock()
-	priority := o.priority
-	e.mu.RUnlock()
-	// A change that was made before the hub had listed its objects is as fresh as one made since.
-	if own := s.Entries[s.Ref]; own.Object != nil && (own.Record == nil || own.Object.Generation > own.Record.Status.ObjectGeneration) {
-		priority = queue.Fresh
-	}
-	if priority == queue.Fresh && e.queue.InBurst(s.Ref.Namespace) {
-		return queue.Burst
-	}
-	return priority
 }
 
 // send gives each member's syncer its target, and takes the object from all others.
