@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -137,8 +138,9 @@ func (c *chaos) check() {
 			return errors.New("-model +found:\n" + mismatch)
 		}
 		// A removal that is still on its way could otherwise strike a copy that is counted as wanted from here on.
-		if pending := c.Flotilla("status", "-A"); strings.Contains(pending.Stdout, "Removing") || strings.Contains(pending.Stdout, "(deleted)") {
-			return errors.New(pending.Stdout)
+		// A pending or failed copy is yet to be tried, even where the member's own object will stay in its place.
+		if status := c.Flotilla("status", "-A").Stdout; regexp.MustCompile(`Removing|\(deleted\)|Pending|Failed`).MatchString(status) {
+			return errors.New(status)
 		}
 		return nil
 	})

@@ -3,8 +3,10 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -152,6 +154,24 @@ func TestAMembersOwnObjectIsAConflict(t *testing.T) {
 	f.EU.Get("configmap/app", tf.Is(".data.value", "local"))
 	f.EU.Delete("configmap/app")
 	f.EU.Await("configmap/app", tf.Is(".data.value", "hub"))
+}
+
+func TestAConflictIsRememberedThroughAFailure(t *testing.T) {
+	t.Parallel()
+	f := tf.Shared(t)
+	f.EU.Await("namespace/" + f.Namespace)
+	f.EU.Apply(tf.ConfigMap("app", "local"))
+	f.Hub.Apply(tf.ConfigMap("app", "1"))
+	f.AwaitDistribution("configmap/app", tf.Copy("eu", v1alpha1.CopyConflict))
+
+	app, known := tf.Match{Resource: "configmaps", Namespace: f.Namespace, Name: "app"}, time.Now()
+	lift := f.EU.Proxy.Fail(app, http.StatusInternalServerError)
+	f.Hub.Apply(tf.ConfigMap("app", "2"))
+	f.AwaitDistribution("configmap/app", tf.Copy("eu", v1alpha1.CopyFailed))
+	lift()
+	f.AwaitDistribution("configmap/app", tf.Copy("eu", v1alpha1.CopyConflict))
+	app.If = func(r tf.Request) bool { return r.Time.After(known) }
+	f.EU.AssertNoWrites(app)
 }
 
 func TestAMembersOwnNamespaceIsShared(t *testing.T) {

@@ -214,7 +214,7 @@ func (t *task) write(ctx context.Context, observed *Observed) (*kube.Object, err
 	if err != nil {
 		return nil, err
 	}
-	if live == nil {
+	if t.conflict = false; live == nil {
 		if t.noteRun() != "" {
 			return nil, terminating(t.ref)
 		}

@@ -156,9 +156,8 @@ func (s *Syncer) end(t *task, result plan.Result) bool {
 		return false
 	}
 	e.setResult(result)
-	if result.Hash != "" || result.State != v1alpha1.CopyWaiting {
-		e.conflict = result.State == v1alpha1.CopyConflict || result.State == v1alpha1.CopyShared
-	}
+	// Only the member's word ends a conflict. A wait or a failed request says nothing about it.
+	e.conflict = result.State == v1alpha1.CopyConflict || result.State == v1alpha1.CopyShared || t.conflict && result.Hash == ""
 	if result.State != v1alpha1.CopyPending {
 		e.priority = queue.Bulk
 	}
