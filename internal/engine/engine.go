@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,12 +21,10 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	events "k8s.io/client-go/tools/record"
-	"k8s.io/klog/v2"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/engine/queue"
 	"github.com/flotilla-k8s/flotilla/internal/engine/revisions"
-	"github.com/flotilla-k8s/flotilla/internal/engine/syncer"
 	"github.com/flotilla-k8s/flotilla/internal/hubapi"
 	"github.com/flotilla-k8s/flotilla/internal/hubapi/settings"
 	"github.com/flotilla-k8s/flotilla/internal/kinds"
@@ -37,18 +34,6 @@ import (
 	"github.com/flotilla-k8s/flotilla/internal/plan/guard"
 	"github.com/flotilla-k8s/flotilla/internal/plan/record"
 )
-
-// workers bounds the writes in flight to the hub. More than the cores can serve would only
-// move a burst from the queue, which is fair, to where every other request waits behind it.
-func workers() int { return max(2*runtime.GOMAXPROCS(0), 4) }
-
-// requestsPerCore bounds the requests in flight to all members together, for the same reason. Each member has at least one.
-const requestsPerCore = 500
-
-// memberWorkers bounds the requests in flight to one member.
-func (e *Engine) memberWorkers() int {
-	return min(max(e.requests/max(int(e.memberCount.Load()), 1), 1), syncer.MaxWorkers)
-}
 
 type objectRef = v1alpha1.ObjectRef
 
@@ -67,8 +52,8 @@ type Engine struct {
 	Options
 	ctx     context.Context
 	started time.Time
-	// requests is how many may be in flight to the members, of which there are memberCount.
-	requests    int
+	// slots are shared by the members, of which there are memberCount.
+	slots       queue.Slots
 	memberCount atomic.Int32
 	queue       queue.Queue
 	revisions   *revisions.Store
@@ -83,10 +68,13 @@ type Engine struct {
 	index                   record.Index
 	freshness               freshness
 	turns, burstTurns       resultTurns
+	problems                problems
 
-	mu sync.RWMutex
 	// guard is nil until all that decisions rest on has been listed.
-	guard *guard.Guard
+	guard atomic.Pointer[guard.Guard]
+
+	// The members' goroutines stay clear of mu while all is well. A writer would wait for each of them to be scheduled.
+	mu sync.RWMutex
 	// world is nil when it is out of date. next has the fields that the next one does not get from a cache.
 	world *plan.World
 	next  plan.World
@@ -101,14 +89,13 @@ type Engine struct {
 	names       map[string]map[schema.GroupKind]sets.Set[string]
 	autoscalers map[objectRef]sets.Set[objectRef] // by workload
 	matches     map[plan.PolicyKey]int32
-	problems    map[string]string
 }
 
 // New returns an engine that has yet to be started.
 func New(o Options) *Engine {
 	return &Engine{
 		Options:     o,
-		requests:    requestsPerCore * runtime.GOMAXPROCS(0),
+		slots:       make(queue.Slots, slotsPerCore*runtime.GOMAXPROCS(0)),
 		revisions:   revisions.NewStore(o.Hub),
 		kinds:       map[schema.GroupKind]*kind{},
 		members:     map[string]*memberState{},
@@ -118,7 +105,7 @@ func New(o Options) *Engine {
 		names:       map[string]map[schema.GroupKind]sets.Set[string]{},
 		autoscalers: map[objectRef]sets.Set[objectRef]{},
 		matches:     map[plan.PolicyKey]int32{},
-		problems:    map[string]string{},
+		problems:    problems{why: map[string]string{}},
 	}
 }
 
@@ -144,13 +131,12 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings, defaulte
 	e.Start(ctx)
 	measured.Store(e)
 	defer measured.Store(nil)
-	slots := make(chan struct{}, slotsPerCore*runtime.GOMAXPROCS(0))
 	err = member.Monitor(ctx, config, s, func(name string, conn *member.Conn) {
 		if conn == nil {
 			e.Connect(name, nil, nil)
 			return
 		}
-		client, err := kube.NewClient(conn.Config, throttled(*conn.HTTP, slots))
+		client, err := kube.NewClient(conn.Config, conn.HTTP)
 		if e.problem("connecting to "+name, err); err == nil {
 			e.Connect(name, client, conn.Config)
 		}
@@ -164,7 +150,7 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings, defaulte
 // Start has the engine work, through its Runner, until ctx ends.
 func (e *Engine) Start(ctx context.Context) {
 	e.ctx, e.started = ctx, e.Runner.Now()
-	e.queue = e.Runner.Queue(ctx, "reconcile", workers, e.reconcile)
+	e.queue = e.Runner.Queue(ctx, "reconcile", hubLimit, e.reconcile)
 	e.wakeFleet = e.Runner.Loop(ctx, "fleet", e.publishFleet)
 	e.wakePauses = e.Runner.Loop(ctx, "pauses", e.confirmPauses)
 	e.Runner.Loop(ctx, "start", e.start)
@@ -192,9 +178,7 @@ func (e *Engine) start(ctx context.Context) time.Duration {
 			earlier = hold
 		}
 	}
-	e.mu.Lock()
-	e.guard = guard.New(e.Settings.GuardMaxRemovals, recent, earlier)
-	e.mu.Unlock()
+	e.guard.Store(guard.New(e.Settings.GuardMaxRemovals, recent, earlier))
 	e.resume()
 	e.Runner.Loop(ctx, "policies", e.publishPolicies)
 	e.Runner.Loop(ctx, "revisions", e.pruneRevisions)
@@ -214,11 +198,7 @@ func (e *Engine) listed() bool {
 }
 
 // running returns the guard, or nil while the engine is starting.
-func (e *Engine) running() *guard.Guard {
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	return e.guard
-}
+func (e *Engine) running() *guard.Guard { return e.guard.Load() }
 
 func (e *Engine) pruneRevisions(ctx context.Context) time.Duration {
 	// What was stored just before a restart may be about to be named.
@@ -233,38 +213,4 @@ func (e *Engine) pruneRevisions(ctx context.Context) time.Duration {
 		return sets.List(ids)
 	}))
 	return 10 * time.Second
-}
-
-// problem notes that something keeps failing or, with nil, has stopped. `flotilla status` shows these.
-func (e *Engine) problem(what string, err error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if err == nil || e.ctx.Err() != nil {
-		delete(e.problems, what)
-	} else if e.problems[what] != err.Error() {
-		e.problems[what] = err.Error()
-		klog.Warningf("%s: %v", what, err)
-	}
-}
-
-// recovering runs some work on one object, and turns a panic in it into an error, so that the hub goes on with all others.
-func (e *Engine) recovering(doing string, ref objectRef, work func()) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			if _, safe := value.(runtime.Error); !safe && kube.Secrets.Has(ref) {
-				value = "(not shown for a Secret)"
-			}
-			err = fmt.Errorf("internal error, whose stack is in the hub's log: %v", value)
-			panics.Inc()
-			klog.ErrorS(err, "Recovered from a panic", "object", ref, "stack", string(debug.Stack()))
-		}
-		e.mu.RLock()
-		troubled := len(e.problems) > 0
-		e.mu.RUnlock()
-		if err != nil || troubled {
-			e.problem(doing+" "+ref.String(), err)
-		}
-	}()
-	work()
-	return nil
 }

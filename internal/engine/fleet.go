@@ -72,10 +72,8 @@ func (e *Engine) publishFleet(ctx context.Context) time.Duration {
 }
 
 func (e *Engine) problemLines() string {
-	e.mu.RLock()
-	defer e.mu.RUnlock()
 	var lines []string
-	for what, why := range e.problems {
+	for what, why := range e.problems.all() {
 		lines = append(lines, hubapi.Truncate(what+": "+why, plan.MaxMessage))
 	}
 	slices.Sort(lines)

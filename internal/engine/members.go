@@ -154,7 +154,7 @@ func (e *Engine) replaceMember(name string, exists bool) {
 	ctx, stop := context.WithCancel(e.ctx)
 	m := &memberState{stop: stop, askPlatforms: func() {}}
 	m.syncer = syncer.New(ctx, syncer.Options{
-		Member: name, Federation: e.Settings.Name, UnschedulableAfter: e.Settings.UnschedulableAfter, Runner: e.Runner, Workers: e.memberWorkers,
+		Member: name, Federation: e.Settings.Name, UnschedulableAfter: e.Settings.UnschedulableAfter, Runner: e.Runner, Limit: e.memberLimit(),
 		Hub: e.Hub, Changed: e.resultChanged,
 		Recover: func(ref objectRef, work func()) error { return e.recovering("syncing to "+name, ref, work) },
 	})

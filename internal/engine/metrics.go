@@ -14,18 +14,17 @@ import (
 
 var (
 	reconciles = metrics.NewCounter(&metrics.CounterOpts{Name: "flotilla_reconciles_total", Help: "How often an object has been planned."})
-	panics     = metrics.NewCounter(&metrics.CounterOpts{Name: "flotilla_panics_total", Help: "Panics that were recovered while handling an object."})
 
-	copies      = gauge("flotilla_copies", "Copies in each state.", "state")
-	rollouts    = gauge("flotilla_rollouts", "Staged rollouts in each phase.", "phase")
-	heldChanges = gauge("flotilla_held_changes", "Changes that wait for flotilla approve.")
-	heldObjects = gauge("flotilla_held_objects", "Objects in those changes.")
-	backlog     = gauge("flotilla_member_backlog", "Objects that wait in a member's queue.", "cluster")
-	strayCopies = gauge("flotilla_strays", "Copies with no record on the hub.", "cluster")
-	pausedState = gauge("flotilla_member_paused", "1 while writes to a member are paused.", "cluster")
-	problems    = gauge("flotilla_problems", "Things that keep failing on the hub; flotilla status lists them.")
-	lastBackup  = gauge("flotilla_backup_last_success_timestamp_seconds", "When a backup was last stored whole. Absent before the first.")
-	pending     = gauge("flotilla_pending_reconciles", "Changes that the hub has seen, and has yet to decide or to try in a reachable member.", "namespace")
+	copies       = gauge("flotilla_copies", "Copies in each state.", "state")
+	rollouts     = gauge("flotilla_rollouts", "Staged rollouts in each phase.", "phase")
+	heldChanges  = gauge("flotilla_held_changes", "Changes that wait for flotilla approve.")
+	heldObjects  = gauge("flotilla_held_objects", "Objects in those changes.")
+	backlog      = gauge("flotilla_member_backlog", "Objects that wait in a member's queue.", "cluster")
+	strayCopies  = gauge("flotilla_strays", "Copies with no record on the hub.", "cluster")
+	pausedState  = gauge("flotilla_member_paused", "1 while writes to a member are paused.", "cluster")
+	problemCount = gauge("flotilla_problems", "Things that keep failing on the hub; flotilla status lists them.")
+	lastBackup   = gauge("flotilla_backup_last_success_timestamp_seconds", "When a backup was last stored whole. Absent before the first.")
+	pending      = gauge("flotilla_pending_reconciles", "Changes that the hub has seen, and has yet to decide or to try in a reachable member.", "namespace")
 
 	// measured is the engine that runs in this process, if one does.
 	measured atomic.Pointer[Engine]
@@ -44,7 +43,7 @@ func gauge(name, help string, labels ...string) *metrics.Desc {
 }
 
 func init() {
-	legacyregistry.MustRegister(reconciles, panics)
+	legacyregistry.MustRegister(reconciles)
 	legacyregistry.CustomMustRegister(&collector{})
 }
 
@@ -52,7 +51,7 @@ func init() {
 type collector struct{ metrics.BaseStableCollector }
 
 func (*collector) DescribeWithStability(out chan<- *metrics.Desc) {
-	for _, desc := range []*metrics.Desc{copies, rollouts, heldChanges, heldObjects, backlog, strayCopies, pausedState, problems, pending, lastBackup} {
+	for _, desc := range []*metrics.Desc{copies, rollouts, heldChanges, heldObjects, backlog, strayCopies, pausedState, problemCount, pending, lastBackup} {
 		out <- desc
 	}
 }
@@ -88,10 +87,7 @@ func (*collector) CollectWithStability(out chan<- metrics.Metric) {
 	set(heldChanges, holds.Len())
 	set(heldObjects, held)
 
-	e.mu.RLock()
-	troubles := len(e.problems)
-	e.mu.RUnlock()
-	set(problems, troubles)
+	set(problemCount, int(e.problems.count.Load()))
 	if at, err := time.Parse(time.RFC3339, e.fleetData()[hubapi.FleetLastBackup]); err == nil {
 		set(lastBackup, int(at.Unix()))
 	}

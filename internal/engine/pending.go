@@ -30,8 +30,8 @@ func (e *Engine) Pending(visit func(Work)) {
 	// Work passes from the engine to the guard and back, and on to the syncers, so it is read in that order.
 	e.mu.RLock()
 	each(slices.Collect(maps.Keys(e.dirty)), "the planner")
-	if e.guard != nil {
-		each(e.guard.Pending(), "the guard")
+	if guard := e.running(); guard != nil {
+		each(guard.Pending(), "the guard")
 	}
 	members := maps.Clone(e.members)
 	e.mu.RUnlock()

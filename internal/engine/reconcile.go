@@ -187,7 +187,7 @@ func (e *Engine) settle(ref objectRef, o *object, changes int) {
 		return
 	}
 	if delete(e.dirty, ref); len(e.dirty) == 0 {
-		e.guard.Idle()
+		e.running().Idle()
 	}
 	if o.priority = queue.Background; gone && len(o.memo.Matched) == 0 {
 		if delete(e.objects[ref.Namespace], ref); len(e.objects[ref.Namespace]) == 0 {

@@ -67,16 +67,13 @@ func sharing(text []byte, like string) [3]string {
 	return [3]string{like[:start], string(text[start : len(text)-end]), like[len(like)-end:]}
 }
 
-// Enforced returns the copy without its ceded fields.
-func (c *Copy) Enforced() map[string]any { return ownership.Without(c.Object(), c.Ceded...) }
-
 // CoveredBy reports whether a member's record of Flotilla's fields includes all of the copy.
 func (c *Copy) CoveredBy(fields string) bool {
 	// Members nearly always answer alike, so the last answer is kept.
 	if last := c.covering.Load(); last != nil && *last == fields {
 		return true
 	}
-	if !ownership.Covers([]byte(fields), c.Enforced()) {
+	if !ownership.Covers([]byte(fields), ownership.Without(c.Object(), c.Ceded...)) {
 		return false
 	}
 	c.covering.Store(&fields)

@@ -23,7 +23,7 @@ func (s *scheduler) Loop(ctx context.Context, name string, call func(context.Con
 }
 
 // Queue implements queue.Runner. Priorities are ignored, since no decision may depend on them.
-func (s *scheduler) Queue(ctx context.Context, name string, _ func() int, work func(context.Context, v1alpha1.ObjectRef)) queue.Queue {
+func (s *scheduler) Queue(ctx context.Context, name string, _ queue.Limit, work func(context.Context, v1alpha1.ObjectRef)) queue.Queue {
 	return &workQueue{scheduler: s, ctx: ctx, name: name, work: work, items: map[v1alpha1.ObjectRef]*item{}}
 }
 

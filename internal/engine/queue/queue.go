@@ -91,8 +91,8 @@ func (q *Fair) AddAfter(ref v1alpha1.ObjectRef, delay time.Duration) {
 // Len implements Queue.
 func (q *Fair) Len() int { return q.inner.Len() }
 
-// Run calls work, at most so many at a time as workers says at that moment, until ctx ends. It returns when the calls have.
-func (q *Fair) Run(ctx context.Context, workers func() int, work func(context.Context, v1alpha1.ObjectRef)) {
+// Run calls work, within a limit, until ctx ends. It returns when the calls have.
+func (q *Fair) Run(ctx context.Context, limit Limit, work func(context.Context, v1alpha1.ObjectRef)) {
 	context.AfterFunc(ctx, q.inner.ShutDown)
 	var mu sync.Mutex
 	var all sync.WaitGroup
@@ -101,23 +101,24 @@ func (q *Fair) Run(ctx context.Context, workers func() int, work func(context.Co
 	var serve func()
 	serve = func() {
 		for goOn := true; goOn; {
-			// An object is taken only when it can be served, so that a more urgent one can still get ahead of it.
-			ref, closed := q.inner.Get()
+			ref, release, closed := q.next(limit.Slots)
 			if closed || ctx.Err() != nil {
+				release()
 				return
 			}
 			mu.Lock()
-			if waiting = running < min(workers(), maxWorkers); waiting {
+			if waiting = running < min(limit.Workers(), maxWorkers); waiting {
 				running++
 				all.Go(serve)
 			}
 			mu.Unlock()
 
 			work(ctx, ref.Value())
+			release()
 			q.inner.Done(ref)
 
 			mu.Lock()
-			if goOn = !waiting && running <= workers(); goOn {
+			if goOn = !waiting && running <= limit.Workers(); goOn {
 				waiting = true
 			} else {
 				running--
@@ -127,6 +128,17 @@ func (q *Fair) Run(ctx context.Context, workers func() int, work func(context.Co
 	}
 	serve()
 	all.Wait()
+}
+
+// next takes an object only when it can be served, so that a more urgent one can still get ahead of it. An empty queue holds no slot.
+func (q *Fair) next(slots Slots) (ref key, release func(), closed bool) {
+	if q.Len() == 0 {
+		ref, closed = q.inner.Get()
+		return ref, slots.take(), closed
+	}
+	release = slots.take()
+	ref, closed = q.inner.Get()
+	return ref, release, closed
 }
 
 // order is the workqueue's storage.

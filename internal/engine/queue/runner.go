@@ -12,8 +12,8 @@ import (
 // of their own. Goroutines is the real one. The simulation has its own, which runs one call at a time.
 type Runner interface {
 	Now() time.Time
-	// Queue returns a queue whose objects are given to work, so many at a time, until ctx ends.
-	Queue(ctx context.Context, name string, workers func() int, work func(context.Context, v1alpha1.ObjectRef)) Queue
+	// Queue returns a queue whose objects are given to work, within a limit, until ctx ends.
+	Queue(ctx context.Context, name string, limit Limit, work func(context.Context, v1alpha1.ObjectRef)) Queue
 	// Loop calls task soon, and again after the delay that it returns or a call of wake, until ctx ends.
 	// After a delay of 0, only wake calls it again. Calls do not overlap.
 	Loop(ctx context.Context, name string, task func(context.Context) time.Duration) (wake func())
@@ -41,9 +41,9 @@ func (g *Goroutines) Wait() { g.running.Wait() }
 func (*Goroutines) Now() time.Time { return time.Now() }
 
 // Queue implements Runner.
-func (g *Goroutines) Queue(ctx context.Context, _ string, workers func() int, work func(context.Context, v1alpha1.ObjectRef)) Queue {
+func (g *Goroutines) Queue(ctx context.Context, _ string, limit Limit, work func(context.Context, v1alpha1.ObjectRef)) Queue {
 	q := New()
-	g.running.Go(func() { q.Run(ctx, workers, work) })
+	g.running.Go(func() { q.Run(ctx, limit, work) })
 	return q
 }
 

@@ -183,7 +183,7 @@ func (t *task) describeFight(ctx context.Context) string {
 	if live == nil {
 		return fight
 	}
-	path, manager := ownership.Contested(t.desired.Copy.Enforced(), live.ManagedFields)
+	path, manager := ownership.Contested(t.toWrite().enforced(), live.ManagedFields)
 	if path == nil {
 		return fight
 	}

@@ -46,7 +46,7 @@ func (t *task) withCause(ctx context.Context, result plan.Result) plan.Result {
 		} else if t.syncer.Backlog() <= MaxWorkers { // deliveries come first
 			d.cause = hubapi.Truncate(t.findCause(ctx, observed.UID, o), maxCause)
 		}
-		d.next = t.now.Add(min(max(t.now.Sub(d.since), firstLook*MaxWorkers/time.Duration(t.syncer.Workers())), lastLook))
+		d.next = t.now.Add(min(max(t.now.Sub(d.since), firstLook*MaxWorkers/time.Duration(t.syncer.Limit.Workers())), lastLook))
 	}
 	if t.syncer.queue.AddAfter(t.ref, d.next.Sub(t.now)); d.cause == "" {
 		return result

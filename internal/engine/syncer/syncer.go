@@ -29,8 +29,7 @@ type Options struct {
 	Federation         string
 	UnschedulableAfter time.Duration
 	Runner             queue.Runner
-	// Workers says how many objects may be worked on at a time.
-	Workers func() int
+	Limit              queue.Limit
 	// Hub is asked only whether it would admit a copy.
 	Hub kube.API
 	// Changed says that an object's Result has, and whether many changes in its namespace wait. It is called without the Syncer's lock.
@@ -61,7 +60,7 @@ type Syncer struct {
 // New returns a Syncer that works until ctx ends. It starts out paused, and not connected.
 func New(ctx context.Context, options Options) *Syncer {
 	s := &Syncer{Options: options, ctx: ctx, paused: true, entries: map[objectRef]*entry{}, waiting: map[objectRef]map[objectRef]queue.Priority{}}
-	s.queue = s.Runner.Queue(ctx, "sync "+s.Member, s.Workers, s.work)
+	s.queue = s.Runner.Queue(ctx, "sync "+s.Member, s.Limit, s.work)
 	return s
 }
 

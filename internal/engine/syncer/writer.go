@@ -56,9 +56,12 @@ func NewWrite(ref v1alpha1.ObjectRef, d *plan.Desired) Write {
 	return Write{Desired: d, Ref: ref, Kind: d.Type.Kind(), Object: d.Copy.Object()}
 }
 
+// enforced returns the copy without its ceded fields.
+func (o Write) enforced() map[string]any { return ownership.Without(o.Object, o.Copy.Ceded...) }
+
 // Dropped names the fields that a member has accepted, and that stored lacks.
 func (o Write) Dropped(stored map[string]any) string {
-	if fields := ownership.Dropped(ownership.Without(o.Object, o.Copy.Ceded...), stored); len(fields) > 0 {
+	if fields := ownership.Dropped(o.enforced(), stored); len(fields) > 0 {
 		return "the member dropped fields that it does not support: " + strings.Join(fields, ", ")
 	}
 	return ""

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"maps"
 	"reflect"
-	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -13,9 +12,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/klog/v2"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/engine/panics"
 	"github.com/flotilla-k8s/flotilla/internal/engine/syncer"
 	"github.com/flotilla-k8s/flotilla/internal/kinds"
 	"github.com/flotilla-k8s/flotilla/internal/kube"
@@ -51,7 +50,11 @@ func (c *call) compare(stored *snapshot, outcomes map[objectRef]*outcome, member
 			requests.SetLimit(requestsPerMember)
 			for ref, o := range outcomes {
 				requests.Go(func() error {
-					if change := m.recovering(ref, o); change.Action != "" {
+					var change change
+					if err := panics.Recover(ref, func() { change = m.change(ref, o) }); err != nil {
+						change = notice(hubapi.Unknown, err.Error())
+					}
+					if change.Action != "" {
 						key := change.key()
 						mu.Lock()
 						defer mu.Unlock()
@@ -130,17 +133,6 @@ func (m *comparison) list() {
 			m.listed[o.served.Resource.Ref(c.Namespace, c.Name)] = c
 		}
 	}
-}
-
-// recovering is change for a goroutine in which a panic would end the server. The panic's value may be a Secret's.
-func (m *comparison) recovering(ref objectRef, o *outcome) (c change) {
-	defer func() {
-		if recover() != nil {
-			klog.ErrorS(nil, "Recovered from a panic", "object", ref, "cluster", m.name, "stack", string(debug.Stack()))
-			c = notice(hubapi.Unknown, "internal error, whose stack is in the hub's log")
-		}
-	}()
-	return m.change(ref, o)
 }
 
 // change returns what would happen to the member's copy.
