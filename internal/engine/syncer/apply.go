@@ -34,6 +34,7 @@ func (t *task) apply(ctx context.Context) plan.Result {
 			return plan.Result{}
 		}
 	case apierrors.IsNotFound(err):
+		t.conflict = false // the member's own object has gone with its kind
 		if blocked, ok := t.awaitPrerequisites(); ok {
 			return blocked
 		}
