@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -53,7 +52,7 @@ type Engine struct {
 	ctx     context.Context
 	started time.Time
 	// slots are shared by the members, of which there are memberCount.
-	slots       queue.Slots
+	slots       *queue.Slots
 	memberCount atomic.Int32
 	queue       queue.Queue
 	revisions   *revisions.Store
@@ -95,7 +94,7 @@ type Engine struct {
 func New(o Options) *Engine {
 	return &Engine{
 		Options:     o,
-		slots:       make(queue.Slots, slotsPerCore*runtime.GOMAXPROCS(0)),
+		slots:       queue.NewSlots(memberSlots),
 		revisions:   revisions.NewStore(o.Hub),
 		kinds:       map[schema.GroupKind]*kind{},
 		members:     map[string]*memberState{},

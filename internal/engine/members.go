@@ -45,6 +45,8 @@ func (e *Engine) member(name string) *memberState {
 	return e.members[name]
 }
 
+func (e *Engine) countMembers() int { return int(e.memberCount.Load()) }
+
 // Connect says how a member is reached or, with a nil api, that a probe has failed. config is for the platforms.
 func (e *Engine) Connect(name string, api kube.API, config *rest.Config) {
 	e.changeWorld(func(*plan.World) {
@@ -154,8 +156,8 @@ func (e *Engine) replaceMember(name string, exists bool) {
 	ctx, stop := context.WithCancel(e.ctx)
 	m := &memberState{stop: stop, askPlatforms: func() {}}
 	m.syncer = syncer.New(ctx, syncer.Options{
-		Member: name, Federation: e.Settings.Name, UnschedulableAfter: e.Settings.UnschedulableAfter, Runner: e.Runner, Limit: e.memberLimit(),
-		Hub: e.Hub, Changed: e.resultChanged,
+		Member: name, Federation: e.Settings.Name, UnschedulableAfter: e.Settings.UnschedulableAfter, Runner: e.Runner,
+		Slots: e.slots, Members: e.countMembers, Hub: e.Hub, Changed: e.resultChanged,
 		Recover: func(ref objectRef, work func()) error { return e.recovering("syncing to "+name, ref, work) },
 	})
 	if len(platform.From(ctx)) > 0 {

@@ -33,7 +33,7 @@ var (
 // Members counts the members of the engine that runs in this process, if one does.
 func Members() int {
 	if e := measured.Load(); e != nil {
-		return int(e.memberCount.Load())
+		return e.countMembers()
 	}
 	return 0
 }

@@ -21,7 +21,7 @@ func ref(text string) v1alpha1.ObjectRef {
 
 func drain(t *testing.T, q *queue.Fair) (order []string) {
 	ctx, stop := context.WithCancel(t.Context())
-	q.Run(ctx, queue.Limit{Workers: one}, func(_ context.Context, r v1alpha1.ObjectRef) {
+	q.Run(ctx, queue.Limit{Workers: 1}, func(_ context.Context, r v1alpha1.ObjectRef) {
 		if order = append(order, r.Namespace+"/"+r.Name); q.Len() == 0 {
 			stop()
 		}
@@ -51,7 +51,7 @@ func TestANewNamespaceGoesBeforeTheOneBeingServed(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	var order []string
-	q.Run(ctx, queue.Limit{Workers: one}, func(_ context.Context, r v1alpha1.ObjectRef) {
+	q.Run(ctx, queue.Limit{Workers: 1}, func(_ context.Context, r v1alpha1.ObjectRef) {
 		if order = append(order, r.Namespace); len(order) == 1 {
 			q.Add(ref("b/1"), queue.Fresh)
 		} else if q.Len() == 0 {
@@ -64,32 +64,27 @@ func TestANewNamespaceGoesBeforeTheOneBeingServed(t *testing.T) {
 }
 
 func TestWorkersFollowTheirLimit(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		ctx, stop := context.WithCancel(t.Context())
-		defer stop()
-		q, finish := queue.New(), make(chan struct{})
-		defer close(finish)
-		var limit, busy atomic.Int32
-		limit.Store(3)
-		for i := range 100 {
-			q.Add(ref(fmt.Sprint("a/", i)), queue.Bulk)
-		}
-		go q.Run(ctx, queue.Limit{Workers: func() int { return int(limit.Load()) }}, func(context.Context, v1alpha1.ObjectRef) {
-			busy.Add(1)
-			<-finish
-			busy.Add(-1)
-		})
-		for _, want := range []int32{3, 1, 8, 2} {
-			limit.Store(want)
-			for range 8 {
+	for _, limit := range []int{1, 3, 8} {
+		synctest.Test(t, func(t *testing.T) {
+			q, finish := queue.New(), make(chan struct{})
+			defer close(finish)
+			var busy atomic.Int32
+			for i := range 100 {
+				q.Add(ref(fmt.Sprint("a/", i)), queue.Bulk)
+			}
+			go q.Run(t.Context(), queue.Limit{Workers: limit}, func(context.Context, v1alpha1.ObjectRef) {
+				busy.Add(1)
+				<-finish
+				busy.Add(-1)
+			})
+			for range 20 {
 				finish <- struct{}{}
-				synctest.Wait()
+				if synctest.Wait(); int(busy.Load()) != limit {
+					t.Fatalf("%d are busy, want %d", busy.Load(), limit)
+				}
 			}
-			if busy.Load() != want {
-				t.Errorf("%d are busy, want %d", busy.Load(), want)
-			}
-		}
-	})
+		})
+	}
 }
 
 func TestABurstStarvesNothing(t *testing.T) {
@@ -111,7 +106,7 @@ func TestABurstIsServedInGroups(t *testing.T) {
 		defer stop()
 		q, began := queue.New(), time.Now()
 		served := make(chan time.Duration, 101)
-		go q.Run(ctx, queue.Limit{Workers: one}, func(context.Context, v1alpha1.ObjectRef) { served <- time.Since(began) })
+		go q.Run(ctx, queue.Limit{Workers: 1}, func(context.Context, v1alpha1.ObjectRef) { served <- time.Since(began) })
 
 		q.Add(ref("burst/first"), queue.Burst)
 		q.Add(ref("other/edit"), queue.Fresh)

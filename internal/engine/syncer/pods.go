@@ -21,10 +21,12 @@ import (
 var events = kube.NewResource("", "v1", "events", "Event", true)
 
 const (
-	// The looks at an unhealthy copy's pods begin after firstLook, or later in a fleet that is short of requests, and grow apart up to lastLook.
+	// The looks at an unhealthy copy's pods begin after firstLook, and grow apart up to lastLook.
 	firstLook = time.Second
 	lastLook  = 30 * time.Second
-	maxCause  = 400
+	// looksPerSecond bounds them for one object, so they begin later in a large fleet.
+	looksPerSecond = 125
+	maxCause       = 400
 )
 
 // diagnosis is what is known of one spell in which a copy is not healthy.
@@ -43,10 +45,10 @@ func (t *task) withCause(ctx context.Context, result plan.Result) plan.Result {
 	if !t.now.Before(d.next) {
 		if d.since.IsZero() {
 			d.since = t.now
-		} else if t.syncer.Backlog() <= MaxWorkers { // deliveries come first
+		} else if t.syncer.Backlog() <= maxWorkers { // deliveries come first
 			d.cause = hubapi.Truncate(t.findCause(ctx, observed.UID, o), maxCause)
 		}
-		d.next = t.now.Add(min(max(t.now.Sub(d.since), firstLook*MaxWorkers/time.Duration(t.syncer.Limit.Workers())), lastLook))
+		d.next = t.now.Add(min(max(t.now.Sub(d.since), firstLook*time.Duration(max(t.syncer.Members()/looksPerSecond, 1))), lastLook))
 	}
 	if t.syncer.queue.AddAfter(t.ref, d.next.Sub(t.now)); d.cause == "" {
 		return result

@@ -18,8 +18,8 @@ import (
 	"github.com/flotilla-k8s/flotilla/internal/plan"
 )
 
-// MaxWorkers bounds the requests in flight to one member.
-const MaxWorkers = 8
+// maxWorkers bounds the requests in flight to one member.
+const maxWorkers = 8
 
 type objectRef = v1alpha1.ObjectRef
 
@@ -29,7 +29,9 @@ type Options struct {
 	Federation         string
 	UnschedulableAfter time.Duration
 	Runner             queue.Runner
-	Limit              queue.Limit
+	// Slots are shared by all members, and Members counts those.
+	Slots   *queue.Slots
+	Members func() int
 	// Hub is asked only whether it would admit a copy.
 	Hub kube.API
 	// Changed says that an object's Result has, and whether many changes in its namespace wait. It is called without the Syncer's lock.
@@ -60,7 +62,7 @@ type Syncer struct {
 // New returns a Syncer that works until ctx ends. It starts out paused, and not connected.
 func New(ctx context.Context, options Options) *Syncer {
 	s := &Syncer{Options: options, ctx: ctx, paused: true, entries: map[objectRef]*entry{}, waiting: map[objectRef]map[objectRef]queue.Priority{}}
-	s.queue = s.Runner.Queue(ctx, "sync "+s.Member, s.Limit, s.work)
+	s.queue = s.Runner.Queue(ctx, "sync "+s.Member, queue.Limit{Workers: maxWorkers, Slots: s.Slots}, s.work)
 	return s
 }
 

@@ -1,0 +1,178 @@
+package queue_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/engine/queue"
+)
+
+const ms = time.Millisecond
+
+// fleet runs queues that share slots, and notes when each object's work begins.
+type fleet struct {
+	slots *queue.Slots
+	start time.Time
+	mu    sync.Mutex
+	began map[string][]time.Duration // by queue and namespace
+}
+
+func newFleet(slots int) *fleet {
+	return &fleet{slots: queue.NewSlots(slots), start: time.Now(), began: map[string][]time.Duration{}}
+}
+
+func (f *fleet) run(ctx context.Context, name string, backlog int, takes time.Duration) *queue.Fair {
+	q := queue.New()
+	add(q, "burst", backlog, queue.Bulk)
+	f.serve(ctx, name, q, takes)
+	return q
+}
+
+func (f *fleet) serve(ctx context.Context, name string, q *queue.Fair, takes time.Duration) {
+	go q.Run(ctx, queue.Limit{Workers: 4, Slots: f.slots}, func(ctx context.Context, r v1alpha1.ObjectRef) {
+		f.mu.Lock()
+		f.began[name+" "+r.Namespace] = append(f.began[name+" "+r.Namespace], time.Since(f.start))
+		f.mu.Unlock()
+		select {
+		case <-time.After(takes):
+		case <-ctx.Done():
+		}
+	})
+	synctest.Wait()
+}
+
+func add(q *queue.Fair, namespace string, count int, priority queue.Priority) {
+	for i := range count {
+		q.Add(ref(fmt.Sprint(namespace, "/", i)), priority)
+	}
+}
+
+// after returns the times of one queue and namespace, once that much has passed.
+func (f *fleet) after(wait time.Duration, of string) []time.Duration {
+	time.Sleep(wait)
+	synctest.Wait()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.began[of])
+}
+
+func TestQueuesWaitForTheirTurnAndNotForASlowQueue(t *testing.T) {
+	for _, c := range []struct {
+		name        string
+		takes, turn time.Duration
+	}{{"a queue that is done", ms, 2 * ms}, {"a slow queue", time.Minute, 250 * ms}} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFleet(8)
+			for i := range 5 {
+				f.run(t.Context(), fmt.Sprint(i), 8, c.takes)
+			}
+			for i, turns := range []time.Duration{0, 0, 1, 1, 2} {
+				if first := f.after(time.Second, fmt.Sprint(i, " burst"))[0]; first != turns*c.turn {
+					t.Errorf("after %s, queue %d began at %v", c.name, i, first)
+				}
+			}
+		})
+	}
+}
+
+func TestABusyQueueGoesToTheBackOfTheLine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(4)
+		for _, name := range []string{"a", "b", "c"} {
+			f.run(t.Context(), name, 100, 90*ms)
+		}
+		got := map[int64]int{}
+		for _, at := range f.after(1200*ms, "b burst") {
+			got[at.Milliseconds()]++
+		}
+		if want := (map[int64]int{250: 4, 340: 4, 430: 4, 1000: 4, 1090: 4, 1180: 4}); !maps.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	})
+}
+
+func TestAQueueTakesOnlyTheSlotsThatItCanFill(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(4)
+		for i, want := range []time.Duration{0, 0, 0, 0, 100 * ms} {
+			add(f.run(t.Context(), fmt.Sprint(i), 0, 100*ms), "sweep", 1, queue.Bulk)
+			if got := f.after(want, fmt.Sprint(i, " sweep")); !slices.Equal(got, []time.Duration{want}) {
+				t.Errorf("queue %d began at %v", i, got)
+			}
+		}
+	})
+}
+
+func TestOnlyASmallChangeGoesOutOfTurn(t *testing.T) {
+	for _, c := range []struct {
+		count    int
+		priority queue.Priority
+		want     []time.Duration
+	}{
+		{1, queue.Fresh, []time.Duration{0}},
+		{20, queue.Fresh, []time.Duration{0, 10 * ms, 20 * ms, 30 * ms}},
+		{1, queue.Burst, nil},
+		{1, queue.Bulk, nil},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f, q := newFleet(4), queue.New()
+			for _, name := range []string{"a", "b", "c", "d"} {
+				f.run(t.Context(), name, 100, time.Minute)
+			}
+			add(q, "burst", 100, queue.Bulk)
+			add(q, "other", c.count, c.priority)
+			f.serve(t.Context(), "e", q, 10*ms)
+			if got := f.after(900*ms, "e other"); !slices.Equal(got, c.want) || f.after(0, "e burst") != nil {
+				t.Errorf("%d objects of priority %d began at %v", c.count, c.priority, got)
+			}
+		})
+	}
+}
+
+func TestASmallChangeCostsAQueueNotItsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(4)
+		f.run(t.Context(), "a", 100, time.Second)
+		q := f.run(t.Context(), "b", 100, 10*ms)
+		f.run(t.Context(), "c", 100, 10*ms)
+		add(q, "other", 1, queue.Fresh)
+		if other, burst := f.after(time.Second, "b other"), f.after(0, "b burst"); other[0] != 0 || burst[0] != 250*ms {
+			t.Errorf("the small change began at %v, and the burst at %v", other, burst[0])
+		}
+	})
+}
+
+func TestEveryObjectIsServedWhateverEndsMeanwhile(t *testing.T) {
+	for seed := range uint64(50) {
+		synctest.Test(t, func(t *testing.T) {
+			draw := rand.New(rand.NewPCG(seed, 0))
+			f, queues, want := newFleet(1+draw.IntN(8)), make([]*queue.Fair, 6), map[string]int{}
+			leaving, leave := context.WithTimeout(t.Context(), time.Duration(draw.IntN(2000))*ms)
+			defer leave()
+			for i := range queues {
+				f.run(leaving, "leaving", 50, 100*ms)
+				queues[i] = f.run(t.Context(), fmt.Sprint(i), 0, time.Duration(1+draw.IntN(400))*ms)
+			}
+			for round := range 40 {
+				i, count := draw.IntN(len(queues)), 1+draw.IntN(10)
+				add(queues[i], fmt.Sprint(round), count, queue.Priority(draw.IntN(4)))
+				want[fmt.Sprint(i, " ", round)] = count
+				time.Sleep(time.Duration(draw.IntN(300)) * ms)
+			}
+			time.Sleep(time.Hour)
+			for of, count := range want {
+				if got := f.after(0, of); len(got) != count {
+					t.Errorf("seed %d: %d of %d objects of %s were served", seed, len(got), count, of)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,81 @@
+package queue
+
+import (
+	"context"
+	"sync"
+
+	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+)
+
+const maxWorkers = 32
+
+// workers serve one queue. They are started as they are needed, and go on while there is work, since their stacks have grown to fit it.
+type workers struct {
+	queue *Fair
+	work  func(context.Context, v1alpha1.ObjectRef)
+	turn  turn
+	all   sync.WaitGroup
+
+	mu             sync.Mutex
+	limit, running int
+	// waiting says that one of them waits for an object, and outOfTurn that one works without a slot.
+	waiting, outOfTurn bool
+}
+
+// Run calls work, within a limit, until ctx ends. It returns when the calls have.
+func (q *Fair) Run(ctx context.Context, limit Limit, work func(context.Context, v1alpha1.ObjectRef)) {
+	defer q.inner.ShutDown()
+	w := &workers{queue: q, work: work, limit: min(limit.Workers, maxWorkers), running: 1, waiting: true}
+	w.turn = turn{slots: limit.Slots, needs: func() int { return min(q.Len(), w.limit) }, wake: q.order.wake}
+	defer w.turn.end()
+	w.serve(ctx)
+	w.all.Wait()
+}
+
+// serve begins as the worker that waits, and returns when it has nothing to do and another is that worker.
+func (w *workers) serve(ctx context.Context) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for w.waiting = false; ctx.Err() == nil; {
+		switch inTurn := w.queue.Len() > 0 && w.turn.ask(); {
+		case inTurn:
+			w.serveOne(ctx)
+		case !w.outOfTurn && w.queue.order.hasSmallChange():
+			w.outOfTurn = true
+			w.serveOne(ctx)
+			w.outOfTurn = false
+		case w.waiting:
+			w.running--
+			return
+		default:
+			w.wait(ctx)
+		}
+	}
+}
+
+// serveOne takes an object only now that it can be served, so that until now a more urgent one could get ahead of it.
+// It and wait let go of the lock meanwhile.
+func (w *workers) serveOne(ctx context.Context) {
+	ref, _ := w.queue.inner.Get()
+	if !w.waiting && w.running < w.limit {
+		w.running, w.waiting = w.running+1, true
+		w.all.Go(func() { w.serve(ctx) })
+	}
+	w.mu.Unlock()
+	defer w.mu.Lock()
+	w.work(ctx, ref.Value())
+	if w.queue.inner.Done(ref); w.queue.Len() == 0 {
+		w.turn.end()
+	}
+}
+
+func (w *workers) wait(ctx context.Context) {
+	w.waiting = true
+	w.mu.Unlock()
+	select {
+	case <-ctx.Done():
+	case <-w.queue.order.woken:
+	}
+	w.mu.Lock()
+	w.waiting = false
+}
