@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -22,7 +23,8 @@ type order struct {
 	lanes [Fresh + 1]lane
 	turns int
 	// small has the queued objects that are part of a small change.
-	small sets.Set[key]
+	small      sets.Set[key]
+	preferring bool
 	// woken tells the worker that waits for an object to look again.
 	woken chan struct{}
 }
@@ -34,10 +36,16 @@ func (o *order) wake() {
 	}
 }
 
-func (o *order) hasSmallChange() bool {
+// preferSmallChange has the next Pop serve the namespace of a small change, and reports whether there is one.
+func (o *order) preferSmallChange() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return len(o.small) > 0
+	for ref := range o.small {
+		o.lanes[Fresh].bringForward(ref.Value().Namespace)
+		o.preferring = true
+		break
+	}
+	return o.preferring
 }
 
 func (o *order) ask(ref key, p Priority) {
@@ -71,7 +79,9 @@ func (o *order) Pop() key {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	priorities := [...]Priority{Fresh, Bulk, Background}
-	if o.turns++; o.turns%lowestEvery == 0 {
+	if o.preferring {
+		o.preferring = false
+	} else if o.turns++; o.turns%lowestEvery == 0 {
 		priorities = [...]Priority{Background, Bulk, Fresh}
 	}
 	for _, p := range priorities {
@@ -108,10 +118,21 @@ func (l *lane) push(ref key) int {
 	return len(l.waiting[namespace])
 }
 
-func (l *lane) pop() key {
+func (l *lane) rotate() {
 	if l.served && len(l.turn) > 1 {
 		l.turn = append(l.turn[1:], l.turn[0])
 	}
+	l.served = false
+}
+
+func (l *lane) bringForward(namespace string) {
+	l.rotate()
+	copy(l.turn[1:], l.turn[:slices.Index(l.turn, namespace)])
+	l.turn[0] = namespace
+}
+
+func (l *lane) pop() key {
+	l.rotate()
 	namespace := l.turn[0]
 	refs := l.waiting[namespace]
 	if l.served = len(refs) > 1; l.served {

@@ -19,19 +19,22 @@ func ref(text string) v1alpha1.ObjectRef {
 	return v1alpha1.ObjectRef{Namespace: namespace, Name: name}
 }
 
-func drain(t *testing.T, q *queue.Fair) (order []string) {
-	ctx, stop := context.WithCancel(t.Context())
-	q.Run(ctx, queue.Limit{Workers: 1}, func(_ context.Context, r v1alpha1.ObjectRef) {
-		if order = append(order, r.Namespace+"/"+r.Name); q.Len() == 0 {
-			stop()
-		}
-	})
-	stop()
+func newQueue(t *testing.T) *queue.Fair {
+	q := queue.New()
+	t.Cleanup(func() { q.Run(t.Context(), queue.Limit{}, nil) })
+	return q
+}
+
+func drain(q *queue.Fair) (order []string) {
+	for q.Len() > 0 {
+		r := q.Take()
+		order = append(order, r.Namespace+"/"+r.Name)
+	}
 	return order
 }
 
 func TestOrder(t *testing.T) {
-	q := queue.New()
+	q := newQueue(t)
 	q.Add(ref("a/status"), queue.Background)
 	q.Add(ref("a/raised"), queue.Background)
 	for _, name := range []string{"a/1", "a/2", "a/3", "b/1", "a/1"} {
@@ -39,27 +42,19 @@ func TestOrder(t *testing.T) {
 	}
 	q.Add(ref("a/raised"), queue.Fresh)
 	q.Add(ref("a/raised"), queue.Background)
-	if got, want := drain(t, q), []string{"a/raised", "a/1", "b/1", "a/2", "a/3", "a/status"}; !slices.Equal(got, want) {
+	if got, want := drain(q), []string{"a/raised", "a/1", "b/1", "a/2", "a/3", "a/status"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
 func TestANewNamespaceGoesBeforeTheOneBeingServed(t *testing.T) {
-	q := queue.New()
+	q := newQueue(t)
 	q.Add(ref("a/1"), queue.Fresh)
 	q.Add(ref("a/2"), queue.Fresh)
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	var order []string
-	q.Run(ctx, queue.Limit{Workers: 1}, func(_ context.Context, r v1alpha1.ObjectRef) {
-		if order = append(order, r.Namespace); len(order) == 1 {
-			q.Add(ref("b/1"), queue.Fresh)
-		} else if q.Len() == 0 {
-			stop()
-		}
-	})
-	if !slices.Equal(order, []string{"a", "b", "a"}) {
-		t.Errorf("got %v", order)
+	first := q.Take()
+	q.Add(ref("b/1"), queue.Fresh)
+	if rest := drain(q); first != ref("a/1") || !slices.Equal(rest, []string{"b/1", "a/2"}) {
+		t.Errorf("got %v, then %v", first, rest)
 	}
 }
 
@@ -88,13 +83,13 @@ func TestWorkersFollowTheirLimit(t *testing.T) {
 }
 
 func TestABurstStarvesNothing(t *testing.T) {
-	q := queue.New()
+	q := newQueue(t)
 	for i := range 5000 {
 		q.Add(ref(fmt.Sprint("burst/", i)), queue.Fresh)
 	}
 	q.Add(ref("other/edit"), queue.Fresh)
 	q.Add(ref("other/status"), queue.Background)
-	order := drain(t, q)
+	order := drain(q)
 	if edit, status := slices.Index(order, "other/edit"), slices.Index(order, "other/status"); len(order) != 5002 || edit > 1 || status > 16 {
 		t.Errorf("of %d turns, the edit got number %d and the status %d", len(order), edit, status)
 	}
@@ -128,7 +123,7 @@ func TestABurstIsServedInGroups(t *testing.T) {
 }
 
 func TestInBurst(t *testing.T) {
-	q := queue.New()
+	q := newQueue(t)
 	for i := range 100 {
 		q.Add(ref(fmt.Sprint("burst/", i)), queue.Fresh)
 		q.Add(ref(fmt.Sprint("sweep/", i)), queue.Bulk)
@@ -137,7 +132,7 @@ func TestInBurst(t *testing.T) {
 	if burst, sweep, other := q.InBurst("burst"), q.InBurst("sweep"), q.InBurst("other"); !burst || sweep || other {
 		t.Errorf("in a burst: burst %v, sweep %v, other %v", burst, sweep, other)
 	}
-	if drain(t, q); q.InBurst("burst") {
+	if drain(q); q.InBurst("burst") {
 		t.Error("the burst outlasted its objects")
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 // Limit bounds the objects that are being worked on.
 type Limit struct {
-	// Workers is how many one queue may have.
+	// Workers is how many one queue may have, apart from one of a small change.
 	Workers int
 	// Slots, unless it is nil, is shared with other queues.
 	Slots *Slots

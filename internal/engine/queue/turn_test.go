@@ -137,6 +137,21 @@ func TestOnlyASmallChangeGoesOutOfTurn(t *testing.T) {
 	}
 }
 
+func TestASmallChangeWaitsForNoWorkerAndNoOtherNamespace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(100)
+		q := f.run(t.Context(), "a", 100, time.Minute)
+		for i := range 20 {
+			add(q, fmt.Sprint("busy", i), 50, queue.Burst)
+		}
+		time.Sleep(time.Second)
+		add(q, "other", 1, queue.Fresh)
+		if other := f.after(time.Second, "a other"); !slices.Equal(other, []time.Duration{time.Second}) || len(f.began) != 2 {
+			t.Errorf("work began at %v", f.began)
+		}
+	})
+}
+
 func TestASmallChangeCostsAQueueNotItsPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFleet(4)

@@ -16,16 +16,16 @@ type workers struct {
 	turn  turn
 	all   sync.WaitGroup
 
-	mu             sync.Mutex
-	limit, running int
-	// waiting says that one of them waits for an object, and outOfTurn that one works without a slot.
+	mu          sync.Mutex
+	limit, busy int
+	// waiting says that one of them waits for an object. outOfTurn says that one works on a small change, beyond the limit and without a slot.
 	waiting, outOfTurn bool
 }
 
 // Run calls work, within a limit, until ctx ends. It returns when the calls have.
 func (q *Fair) Run(ctx context.Context, limit Limit, work func(context.Context, v1alpha1.ObjectRef)) {
 	defer q.inner.ShutDown()
-	w := &workers{queue: q, work: work, limit: min(limit.Workers, maxWorkers), running: 1, waiting: true}
+	w := &workers{queue: q, work: work, limit: min(limit.Workers, maxWorkers), waiting: true}
 	w.turn = turn{slots: limit.Slots, needs: func() int { return min(q.Len(), w.limit) }, wake: q.order.wake}
 	defer w.turn.end()
 	w.serve(ctx)
@@ -37,15 +37,16 @@ func (w *workers) serve(ctx context.Context) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for w.waiting = false; ctx.Err() == nil; {
-		switch inTurn := w.queue.Len() > 0 && w.turn.ask(); {
-		case inTurn:
+		switch {
+		case w.busy < w.limit && w.queue.Len() > 0 && w.turn.ask():
+			w.busy++
 			w.serveOne(ctx)
-		case !w.outOfTurn && w.queue.order.hasSmallChange():
+			w.busy--
+		case !w.outOfTurn && w.queue.order.preferSmallChange():
 			w.outOfTurn = true
 			w.serveOne(ctx)
 			w.outOfTurn = false
 		case w.waiting:
-			w.running--
 			return
 		default:
 			w.wait(ctx)
@@ -57,8 +58,8 @@ func (w *workers) serve(ctx context.Context) {
 // It and wait let go of the lock meanwhile.
 func (w *workers) serveOne(ctx context.Context) {
 	ref, _ := w.queue.inner.Get()
-	if !w.waiting && w.running < w.limit {
-		w.running, w.waiting = w.running+1, true
+	if !w.waiting {
+		w.waiting = true
 		w.all.Go(func() { w.serve(ctx) })
 	}
 	w.mu.Unlock()
