@@ -13,6 +13,8 @@ const (
 	longestPause = 15 * time.Second
 	finalPause   = 100 * time.Millisecond
 	longestYield = 30 * time.Second
+	// membersPerYield is how many of an object's members add a yield to the wait of its passing states.
+	membersPerYield = 250
 )
 
 // pace spaces out an object's status writes, so that their number does not grow with the members'.
@@ -22,6 +24,8 @@ type pace struct {
 	wrote  time.Time
 	// verdict is what the object's release had to say at the last status.
 	verdict verdict
+	// gaveWay says that the last step left a status that was due to the next.
+	gaveWay bool
 }
 
 func (p *pace) restart(now time.Time) {
@@ -31,12 +35,12 @@ func (p *pace) restart(now time.Time) {
 	}
 }
 
-// due returns how long a status must still wait.
-func (p *pace) due(now time.Time, final bool, backlog int) time.Duration {
+// due returns how long a status must still wait. A passing one waits for yield as well.
+func (p *pace) due(now time.Time, final bool, yield time.Duration) time.Duration {
 	if final {
 		return p.wrote.Add(finalPause).Sub(now)
 	}
-	return p.since.Add(min(firstPause<<min(p.writes, 5), longestPause) + yieldTo(backlog)).Sub(now)
+	return p.since.Add(min(firstPause<<min(p.writes, 5), longestPause) + yield).Sub(now)
 }
 
 // yieldTo returns how long the hub's own bookkeeping gives way to delivery, while every member has a backlog.
@@ -65,7 +69,8 @@ func (p *planner) statusDue(spec *v1alpha1.DistributionSpec, targets []Target) (
 		return state == "" || state == v1alpha1.CopyPending || state == v1alpha1.CopyProgressing || state == v1alpha1.CopyRemoving
 	})
 	// A new goal gets time to be reached before anything is said of it.
-	if slices.ContainsFunc(targets, func(t Target) bool { return t.result.Goal != t.Desired.Goal }) {
+	newGoal := slices.ContainsFunc(targets, func(t Target) bool { return t.result.Goal != t.Desired.Goal })
+	if newGoal {
 		p.plan.Memo.pace.restart(p.Now)
 	}
 	// The backlog is looked at again every second, or less often where a step has many members to read.
@@ -78,9 +83,15 @@ func (p *planner) statusDue(spec *v1alpha1.DistributionSpec, targets []Target) (
 		// In between, the placement's own record says where it stands.
 		final, backlog, poll = false, max(backlog, p.release(spec.Part.Of).size()/4), longestPause
 	}
-	wait := pace.due(p.Now, final, backlog)
+	// The more members, the longer a backlog lasts, and the more each write costs.
+	scale := time.Duration(max(len(targets)/membersPerYield, 1))
+	wait := pace.due(p.Now, final, scale*yieldTo(backlog))
+	// The members get a new goal only once the step's record is stored.
+	if pace.gaveWay = wait <= 0 && newGoal && !final && !pace.gaveWay; pace.gaveWay {
+		wait = time.Millisecond
+	}
 	if wait > 0 {
-		p.recheckAt(p.Now.Add(min(wait, poll)))
+		p.recheckAt(p.Now.Add(min(wait, scale*poll)))
 	}
 	if wait <= 0 || !final {
 		pace.verdict = verdict

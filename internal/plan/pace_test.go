@@ -30,7 +30,7 @@ func TestStatusWritesThinOut(t *testing.T) {
 	if writes < 2 || writes > 8 {
 		t.Errorf("a minute of churn cost %d writes", writes)
 	}
-	if wait := p.due(start.Add(time.Minute), true, 1000); wait > 0 {
+	if wait := p.due(start.Add(time.Minute), true, time.Hour); wait > 0 {
 		t.Errorf("a final state has to wait %s", wait)
 	}
 }
