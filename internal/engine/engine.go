@@ -72,7 +72,7 @@ type Engine struct {
 	// guard is nil until all that decisions rest on has been listed.
 	guard atomic.Pointer[guard.Guard]
 
-	// The members' goroutines stay clear of mu while all is well. A writer would wait for each of them to be scheduled.
+	// The syncers' workers and watches stay clear of mu. A writer would wait for each of them to be scheduled.
 	mu sync.RWMutex
 	// world is nil when it is out of date. next has the fields that the next one does not get from a cache.
 	world *plan.World

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -15,7 +14,6 @@ import (
 	"github.com/flotilla-k8s/flotilla/internal/engine/queue"
 	"github.com/flotilla-k8s/flotilla/internal/hubapi"
 	"github.com/flotilla-k8s/flotilla/internal/kube"
-	"github.com/flotilla-k8s/flotilla/internal/plan"
 )
 
 func (e *Engine) fleetData() map[string]string {
@@ -33,7 +31,7 @@ func (e *Engine) publishFleet(ctx context.Context) time.Duration {
 	stored, guard, next := e.fleetData(), e.running(), time.Second
 	settings, _ := json.Marshal(e.Settings) // plain values
 	data := map[string]string{
-		hubapi.FleetName: e.Settings.Name, hubapi.FleetSettings: string(settings), hubapi.FleetProblems: e.problemLines(),
+		hubapi.FleetName: e.Settings.Name, hubapi.FleetSettings: string(settings), hubapi.FleetProblems: e.problems.lines(),
 		hubapi.FleetRemovals: stored[hubapi.FleetRemovals], hubapi.FleetPauseObserved: stored[hubapi.FleetPauseObserved],
 	}
 	if guard != nil {
@@ -69,13 +67,4 @@ func (e *Engine) publishFleet(ctx context.Context) time.Duration {
 		}
 	}
 	return next
-}
-
-func (e *Engine) problemLines() string {
-	var lines []string
-	for what, why := range e.problems.all() {
-		lines = append(lines, hubapi.Truncate(what+": "+why, plan.MaxMessage))
-	}
-	slices.Sort(lines)
-	return strings.Join(lines[:min(len(lines), 20)], "\n")
 }

@@ -1,13 +1,16 @@
 package engine
 
 import (
-	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"k8s.io/klog/v2"
 
 	"github.com/flotilla-k8s/flotilla/internal/engine/panics"
+	"github.com/flotilla-k8s/flotilla/internal/hubapi"
+	"github.com/flotilla-k8s/flotilla/internal/plan"
 )
 
 // problems says why things keep failing. `flotilla status` shows them.
@@ -18,10 +21,16 @@ type problems struct {
 	why   map[string]string
 }
 
-func (p *problems) all() map[string]string {
+// lines returns the first of them, sorted.
+func (p *problems) lines() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return maps.Clone(p.why)
+	var lines []string
+	for what, why := range p.why {
+		lines = append(lines, hubapi.Truncate(what+": "+why, plan.MaxMessage))
+	}
+	slices.Sort(lines)
+	return strings.Join(lines[:min(len(lines), 20)], "\n")
 }
 
 // problem notes that something keeps failing or, with nil, has stopped.
@@ -43,7 +52,8 @@ func (e *Engine) problem(what string, err error) {
 
 // recovering runs some work on one object, and reports a panic in it as a problem until the same work succeeds.
 func (e *Engine) recovering(doing string, ref objectRef, work func()) error {
-	err := panics.Recover(ref, work)
+	err := panics.Recover(doing, ref, work)
+	// Naming the work takes longer than many a look at a copy.
 	if err != nil || e.problems.count.Load() > 0 {
 		e.problem(doing+" "+ref.String(), err)
 	}

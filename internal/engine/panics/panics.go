@@ -19,7 +19,7 @@ var total = metrics.NewCounter(&metrics.CounterOpts{Name: "flotilla_panics_total
 func init() { legacyregistry.MustRegister(total) }
 
 // Recover runs some work on one object. It logs and counts a panic in that, and returns it as an error.
-func Recover(ref v1alpha1.ObjectRef, work func()) (err error) {
+func Recover(doing string, ref v1alpha1.ObjectRef, work func()) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			if _, safe := value.(runtime.Error); !safe && kube.Secrets.Has(ref) {
@@ -27,7 +27,7 @@ func Recover(ref v1alpha1.ObjectRef, work func()) (err error) {
 			}
 			err = fmt.Errorf("internal error, whose stack is in the hub's log: %v", value)
 			total.Inc()
-			klog.ErrorS(err, "Recovered from a panic", "object", ref, "stack", string(debug.Stack()))
+			klog.ErrorS(err, "Recovered from a panic", "while", doing, "object", ref, "stack", string(debug.Stack()))
 		}
 	}()
 	work()

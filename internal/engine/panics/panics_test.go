@@ -20,7 +20,7 @@ func TestRecover(t *testing.T) {
 		"but not for a Secret":       {kube.Secrets, func() { panic("hunter2") }, ": (not shown for a Secret)"},
 		"unless it is the runtime's": {kube.Secrets, func() { _ = none[len(none)] }, "index out of range [0] with length 0"},
 	} {
-		if got := fmt.Sprint(Recover(c.kind.Ref("shop", "app"), c.work)); !strings.HasSuffix(got, c.want) {
+		if got := fmt.Sprint(Recover("planning", c.kind.Ref("shop", "app"), c.work)); !strings.HasSuffix(got, c.want) {
 			t.Errorf("%s: got %q, want it to end with %q", name, got, c.want)
 		}
 	}

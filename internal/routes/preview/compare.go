@@ -46,12 +46,13 @@ func (c *call) compare(stored *snapshot, outcomes map[objectRef]*outcome, member
 			if list && member.err == nil {
 				m.list()
 			}
+			doing := "comparing with " + name
 			var requests errgroup.Group
 			requests.SetLimit(requestsPerMember)
 			for ref, o := range outcomes {
 				requests.Go(func() error {
 					var change change
-					if err := panics.Recover(ref, func() { change = m.change(ref, o) }); err != nil {
+					if err := panics.Recover(doing, ref, func() { change = m.change(ref, o) }); err != nil {
 						change = notice(hubapi.Unknown, err.Error())
 					}
 					if change.Action != "" {
