@@ -17,13 +17,13 @@ const smallChange = 4
 type order struct {
 	mu    sync.Mutex
 	asked map[key]Priority
-
 	// lane says where each queued object counts; an entry left in a lower lane is skipped.
 	lane  map[key]Priority
 	lanes [Fresh + 1]lane
 	turns int
 	// small has the queued objects that are part of a small change.
-	small      sets.Set[key]
+	small sets.Set[key]
+	// preferring keeps the next Pop from going to a lower priority.
 	preferring bool
 	// woken tells the worker that waits for an object to look again.
 	woken chan struct{}

@@ -18,7 +18,7 @@ import (
 	"github.com/flotilla-k8s/flotilla/internal/plan"
 )
 
-// maxWorkers bounds the requests in flight to one member.
+// maxWorkers bounds the requests in flight to one member, apart from one for a small change.
 const maxWorkers = 8
 
 type objectRef = v1alpha1.ObjectRef
