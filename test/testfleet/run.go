@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 
+	"go.etcd.io/etcd/server/v3/embed"
+
 	"github.com/flotilla-k8s/flotilla/internal/sandbox/child"
 )
 
@@ -20,6 +22,16 @@ type run struct {
 	binary string
 	dir    string
 	group  *child.Group
+	// etcd is nil unless a test has needed stockEtcd.
+	etcd *embed.Etcd
+}
+
+func (r *run) close() error {
+	// etcd exits the process if it finds its directory gone.
+	if r.etcd != nil {
+		r.etcd.Close()
+	}
+	return r.group.Close()
 }
 
 var (
@@ -33,7 +45,7 @@ func Main(m *testing.M) {
 	_ = flag.Set("test.parallel", "1000")
 	code := m.Run()
 	if started != nil {
-		if err := started.group.Close(); err != nil {
+		if err := started.close(); err != nil {
 			fmt.Fprintln(os.Stderr, "cleaning up:", err)
 			code = 1
 		}

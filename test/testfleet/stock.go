@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/server/v3/embed"
-	"go.uber.org/zap"
 
 	"github.com/flotilla-k8s/flotilla/internal/install/pki"
 	"github.com/flotilla-k8s/flotilla/internal/sandbox/child"
@@ -96,11 +95,13 @@ var stockEtcd = sync.OnceValues(func() (string, error) {
 	config.Dir, config.UnsafeNoFsync = filepath.Join(started.dir, "etcd"), true
 	config.ListenClientUrls, config.AdvertiseClientUrls, config.ListenPeerUrls = []url.URL{socket}, []url.URL{socket}, nil
 	config.EnableGRPCGateway, config.WatchProgressNotifyInterval = false, 5*time.Second
-	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
+	// A fatal error ends this process, and must say why.
+	config.LogLevel = "fatal"
 	etcd, err := embed.StartEtcd(config)
 	if err != nil {
 		return "", err
 	}
+	started.etcd = etcd
 	<-etcd.Server.ReadyNotify()
 	return socket.String(), nil
 })
