@@ -128,8 +128,8 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings, defaulte
 	e := New(Options{Hub: hub, Runner: runner, Settings: s, Default: defaulter,
 		Events: broadcaster.NewRecorder(hubapi.Scheme, corev1.EventSource{Component: v1alpha1.FieldManager})})
 	e.Start(ctx)
-	measured.Store(e)
-	defer measured.Store(nil)
+	current.Store(e)
+	defer current.Store(nil)
 	err = member.Monitor(ctx, config, s, func(name string, conn *member.Conn) {
 		if conn == nil {
 			e.Connect(name, nil, nil)

@@ -45,9 +45,14 @@ type input struct {
 // listLife keeps one list that a cache never comes to agree with from stopping all decisions.
 const listLife = 2 * time.Second
 
-func addInput[T any](e *Engine, cache *kube.Cache[T]) {
+func inputOf[T any](cache *kube.Cache[T]) *input {
 	in := &input{cache: cache, query: cache.Query}
 	in.query.MetadataOnly = true
+	return in
+}
+
+func addInput[T any](e *Engine, cache *kube.Cache[T]) {
+	in := inputOf(cache)
 	in.wake = e.Runner.Loop(e.ctx, "freshness "+in.query.Resource.Resource, func(ctx context.Context) time.Duration { return e.catchUp(ctx, in) })
 	e.freshness.mu.Lock()
 	defer e.freshness.mu.Unlock()

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -25,14 +24,11 @@ var (
 	problemCount = gauge("flotilla_problems", "Things that keep failing on the hub; flotilla status lists them.")
 	lastBackup   = gauge("flotilla_backup_last_success_timestamp_seconds", "When a backup was last stored whole. Absent before the first.")
 	pending      = gauge("flotilla_pending_reconciles", "Changes that the hub has seen, and has yet to decide or to try in a reachable member.", "namespace")
-
-	// measured is the engine that runs in this process, if one does.
-	measured atomic.Pointer[Engine]
 )
 
 // Members counts the members of the engine that runs in this process, if one does.
 func Members() int {
-	if e := measured.Load(); e != nil {
+	if e := current.Load(); e != nil {
 		return e.countMembers()
 	}
 	return 0
@@ -57,7 +53,7 @@ func (*collector) DescribeWithStability(out chan<- *metrics.Desc) {
 }
 
 func (*collector) CollectWithStability(out chan<- metrics.Metric) {
-	e := measured.Load()
+	e := current.Load()
 	if e == nil || e.running() == nil {
 		return
 	}

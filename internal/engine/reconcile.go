@@ -134,9 +134,8 @@ func (e *Engine) step(ctx context.Context, ref objectRef, o *object, fresh uint6
 }
 
 func (e *Engine) snapshot(ref objectRef, o *object, fresh uint64) *plan.Snapshot {
-	s := plan.Gather(e.currentWorld(), e, ref, e.Runner.Now())
-	s.Fresh, s.Verdict, s.Memo = fresh, e.running().Verdict(ref), o.memo
-	s.Checked = checked(o)
+	s := e.Snapshot(ref)
+	s.Fresh, s.Verdict, s.Checked = fresh, e.running().Verdict(ref), checked(o)
 	// The shortest backlog counts, so that one slow member does not.
 	least := -1
 	for _, name := range o.members {

@@ -77,8 +77,8 @@ func (e *Engine) objectLocked(ref objectRef) *object {
 	return e.objects[ref.Namespace][ref]
 }
 
-// refs returns the objects in a namespace or, with "", all objects.
-func (e *Engine) refs(namespace string) (refs []objectRef) {
+// Refs returns the objects in a namespace or, with "", all objects.
+func (e *Engine) Refs(namespace string) (refs []objectRef) {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
 	if namespace != "" {
@@ -90,18 +90,18 @@ func (e *Engine) refs(namespace string) (refs []objectRef) {
 	return refs
 }
 
-// enqueueAll queues those of refs' objects that pick accepts, or with nil all of them.
+// enqueueAll queues those of Refs' objects that pick accepts, or with nil all of them.
 func (e *Engine) enqueueAll(namespace string, pick func(objectRef) bool) {
-	for _, ref := range e.refs(namespace) {
+	for _, ref := range e.Refs(namespace) {
 		if pick == nil || pick(ref) {
 			e.enqueue(ref, queue.Bulk)
 		}
 	}
 }
 
-// enqueueMatching queues those of refs' objects that match, with their dependents.
+// enqueueMatching queues those of Refs' objects that match, with their dependents.
 func (e *Engine) enqueueMatching(namespace string, match func(*plan.Object) bool) {
-	for _, ref := range e.refs(namespace) {
+	for _, ref := range e.Refs(namespace) {
 		if x := e.Object(ref); x != nil && match(x) {
 			e.enqueueWithDependents(ref, queue.Bulk)
 		}
@@ -285,7 +285,7 @@ func (e *Engine) decisionChanged(ref objectRef, was, is *v1alpha1.DistributionSp
 		containers = append(containers, kube.CRDs.Ref("", t.CRD))
 	} else {
 		// The CRD has left the hub, and its name with it.
-		containers = append(containers, slices.DeleteFunc(e.refs(""), func(other objectRef) bool { return !kube.CRDs.Has(other) })...)
+		containers = append(containers, slices.DeleteFunc(e.Refs(""), func(other objectRef) bool { return !kube.CRDs.Has(other) })...)
 	}
 	for _, container := range containers {
 		if e.removing(container) {

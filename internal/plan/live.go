@@ -93,13 +93,15 @@ func (p *planner) live() {
 		return
 	}
 	targets = p.withTombstone(&spec, append(targets, p.removals(&spec)...))
-	p.plan.Spec = spec
+	p.plan.Spec, p.plan.Changed = spec, changed
 	if p.decide(targets); spec.Hold == nil && p.plan.Err == nil {
 		p.plan.Memo.intent = p.intent()
 	}
 
 	// 4. Record the decision before any member is written to, and say how the members fare.
-	p.report(&spec, targets, changed)
+	if !p.Settled {
+		p.report(&spec, targets, changed)
+	}
 }
 
 // latestInput returns the hub revision of the newest thing that placement goes by.

@@ -56,6 +56,8 @@ type Plan struct {
 	Placed *Placed
 	// Spec is the decision in force, for the object or else for its tombstone.
 	Spec v1alpha1.DistributionSpec
+	// Changed says that Spec, of a live object, is not what its record has.
+	Changed bool
 	// Err says why the object cannot be planned.
 	Err error
 	// Staged says that changes reach the members stage by stage.

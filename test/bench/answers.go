@@ -20,9 +20,7 @@ func (m *measurement) timeAnswers() {
 	m.timeAnswer("status", func() error { return m.ask("status") })
 	m.timeAnswer("diff of one changed Deployment", func() error { return m.ask("diff", "-n", "bench", "-f", changed) })
 	m.timeAnswer("the dashboard's first full page", m.openDashboard)
-	if !m.quick {
-		m.timeAnswer("diff of the whole fleet", func() error { return m.ask("diff") })
-	}
+	m.timeAnswer("diff of the whole fleet", func() error { return m.ask("diff") })
 }
 
 func (m *measurement) timeAnswer(what string, ask func() error) {

@@ -2,10 +2,12 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
@@ -26,8 +28,9 @@ const (
 
 // converge ends a run: the faults stop, the user lets everything go ahead, and the fleet has to come to rest.
 func (w *World) converge() {
-	w.act(Action{Text: "end all faults, and resume", do: func(w *World) {
-		w.heal()
+	w.act(Action{Text: "end all faults", do: (*World).heal}.Then(30 * time.Second))
+	w.diff()
+	w.act(Action{Text: "resume", do: func(w *World) {
 		for _, name := range memberNames {
 			Pause(name, false).do(w)
 		}
@@ -38,7 +41,7 @@ func (w *World) converge() {
 	w.checkPurgeBesideHold()
 	w.settle()
 	w.oracle.checkAtRest()
-	if w.repair() {
+	if w.diff(); w.repair() {
 		w.settle()
 		w.oracle.checkAtRest()
 	}
@@ -195,21 +198,29 @@ func (o *oracle) goesEverywhere(member string, ref Ref) bool {
 	return r != nil && r.Spec.Placement == "" && o.w.settings.DefaultPlacement == "All" && !o.barred(member, ref) && !o.member(member).tainted.was
 }
 
-// checkDiff asks `flotilla diff` what the members have yet to be given.
-func (w *World) checkDiff() {
+// diff returns what `flotilla diff` says that the members have yet to be given. It must say the same with the engine's help as without.
+func (w *World) diff() []hubapi.ObjectDiff {
 	if w.violation != nil {
-		return
+		return nil
 	}
 	members := map[string]kube.API{}
 	for name := range w.oracle.clusters {
 		members[name] = apiserver.Client{Server: w.members[name].Server, Manager: v1alpha1.FieldManager}
 	}
-	diff, err := preview.Pending(context.Background(), w.hub.user, members, noDefaults, w.Now())
-	if err != nil {
+	alone, err := preview.Pending(context.Background(), w.hub.user, members, nil, noDefaults, w.Now())
+	helped, helpedErr := preview.Pending(context.Background(), w.hub.user, members, w.process.Engine, noDefaults, w.Now())
+	if err := errors.Join(err, helpedErr); err != nil {
 		w.fail("7 diff fails", Ref{}, "%v", err)
-		return
+		return nil
 	}
-	for _, object := range diff.Objects {
+	if mismatch := cmp.Diff(alone, helped); mismatch != "" {
+		w.fail("7 diff depends on the engine", Ref{}, "-without it +with it:\n%s", mismatch)
+	}
+	return alone.Objects
+}
+
+func (w *World) checkDiff() {
+	for _, object := range w.diff() {
 		for _, change := range object.Changes {
 			if change.Action != hubapi.Refused && !w.oracle.stuck(object.ObjectRef) {
 				w.fail("7 diff is not empty", object.ObjectRef, "%s in %v: %s\n%s", change.Action, change.Clusters, change.Message, change.Diff)

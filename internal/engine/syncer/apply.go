@@ -55,7 +55,7 @@ func (t *task) apply(ctx context.Context) plan.Result {
 		return endedRun(run)
 	case t.desired.Action == plan.Observe:
 		return describe(plan.Result{State: v1alpha1.CopyWaiting}, observed)
-	case observed != nil && (t.holds(observed) || run != "" && observed.Terminating):
+	case observed != nil && (t.settled.holds(observed, t.desired.Copy) || run != "" && observed.Terminating):
 		return t.health(ctx, observed)
 	case observed != nil && observed.Terminating:
 		return describe(plan.Result{State: v1alpha1.CopyPending, Message: terminating(t.ref).Message}, observed)
@@ -109,10 +109,6 @@ func (t *task) goesAhead(w *watch) bool {
 		return true
 	}
 	return false
-}
-
-func (t *task) holds(observed *Observed) bool {
-	return observed.Hash == t.desired.Copy.Hash && t.settled == settled{observed.UID, observed.fields, observed.version} || observed.Holds(t.desired.Copy)
 }
 
 // whilePaused tells a copy that needs a write from one that only looks so, which takes a read.
@@ -242,7 +238,9 @@ func (t *task) accept(w *watch, reply *kube.Object) (*Observed, error) {
 		// The watch may have a later rule than this task.
 		observed.setObservation(w.served.Kind().Observe(whole))
 	}
+	t.syncer.mu.Lock()
 	t.settled = settled{observed.UID, observed.fields, observed.version}
+	t.syncer.mu.Unlock()
 	t.noteDropped(observed, whole)
 	w.NoteAs(reply, observed)
 	return observed, nil

@@ -140,6 +140,21 @@ func (s *Syncer) Result(ref objectRef) (plan.Result, bool) {
 	return result, true
 }
 
+// Holds reports whether an open watch shows the member to have that copy.
+func (s *Syncer) Holds(ref objectRef, c *plan.Copy) bool {
+	s.mu.Lock()
+	session, accepted := s.session, settled{}
+	if e := s.entries[ref]; e != nil && e.hash == c.Hash && e.result().Written && e.result().State != v1alpha1.CopyFailed {
+		accepted = e.attempt.settled
+	}
+	s.mu.Unlock()
+	if session == nil {
+		return false
+	}
+	w, observed := session.watching(kube.KindOf(ref)), session.copyOf(ref)
+	return w != nil && w.Err() == nil && observed != nil && accepted.holds(observed, c)
+}
+
 // Backlog counts the objects that wait to be looked at.
 func (s *Syncer) Backlog() int { return s.queue.Len() }
 

@@ -27,7 +27,7 @@ type attempt struct {
 	goal       int
 	connection *session
 
-	// settled is a state of the copy that needs no write although it does not cover every field.
+	// settled is a state of the copy that needs no write although it does not cover every field. It is set under the Syncer's lock.
 	settled settled
 	repairs int
 	wrote   time.Time
@@ -52,6 +52,10 @@ type settled struct {
 	uid     types.UID
 	fields  unique.Handle[string]
 	version string
+}
+
+func (s settled) holds(observed *Observed, c *plan.Copy) bool {
+	return observed.Hash == c.Hash && s == settled{observed.UID, observed.fields, observed.version} || observed.Holds(c)
 }
 
 // history is what a worker remembers of the member's copy, whatever the goal.

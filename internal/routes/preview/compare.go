@@ -32,8 +32,6 @@ type comparison struct {
 	name     string
 	stored   *snapshot
 	outcomes map[objectRef]*outcome
-	// listed holds the member's copies, where listing them was cheaper than asking for each.
-	listed map[objectRef]*kube.Object
 }
 
 func (c *call) compare(stored *snapshot, outcomes map[objectRef]*outcome, members map[string]*reach, list bool) *hubapi.Diff {
@@ -43,8 +41,8 @@ func (c *call) compare(stored *snapshot, outcomes map[objectRef]*outcome, member
 	for name, member := range members {
 		all.Go(func() {
 			m := &comparison{call: c, reach: member, name: name, stored: stored, outcomes: outcomes}
-			if list && member.err == nil {
-				m.list()
+			if list && m.err == nil && m.holds == nil {
+				m.holds = m.list()
 			}
 			doing := "comparing with " + name
 			var requests errgroup.Group
@@ -121,8 +119,8 @@ func within(stages []v1alpha1.StageState, members []string) (found []v1alpha1.St
 }
 
 // list reads the metadata of the member's copies. A kind that cannot be listed is asked for object by object.
-func (m *comparison) list() {
-	m.listed = map[objectRef]*kube.Object{}
+func (m *comparison) list() (holds func(objectRef, *plan.Copy) bool) {
+	listed := map[objectRef]*syncer.Observed{}
 	done := map[kube.Resource]bool{}
 	for _, o := range m.outcomes {
 		if o.desired(m.name).Copy == nil || done[o.served.Resource] {
@@ -131,9 +129,10 @@ func (m *comparison) list() {
 		done[o.served.Resource] = true
 		copies, _, _ := m.Client.List(m.ctx, m.Copies(o.served.Resource))
 		for _, c := range copies {
-			m.listed[o.served.Resource.Ref(c.Namespace, c.Name)] = c
+			listed[o.served.Resource.Ref(c.Namespace, c.Name)] = syncer.Observe(c, kinds.Kind{}, m.Federation)
 		}
 	}
+	return func(ref objectRef, want *plan.Copy) bool { return listed[ref] != nil && listed[ref].Holds(want) }
 }
 
 // change returns what would happen to the member's copy.
@@ -148,7 +147,7 @@ func (m *comparison) change(ref objectRef, o *outcome) change {
 		return notice(hubapi.Unknown, m.err.Error())
 	case t.Broken != nil:
 		return notice(hubapi.Refused, "the member would keep its last good copy: "+t.Broken.Error())
-	case chosen && m.listed[ref] != nil && syncer.Observe(m.listed[ref], kind, m.Federation).Holds(d.Copy):
+	case chosen && m.holds != nil && m.holds(ref, d.Copy):
 		return change{}
 	}
 	resource := o.served.Resource

@@ -1,46 +1,22 @@
 package preview
 
 import (
-	"context"
 	"maps"
-	"time"
-
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
-	"k8s.io/client-go/rest"
-
-	"github.com/flotilla-k8s/flotilla/internal/hubapi"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/hubapi"
 	"github.com/flotilla-k8s/flotilla/internal/kube"
 )
 
-// Pending is `flotilla diff` without files, for a caller that has every right and a connection to each member.
-func Pending(ctx context.Context, hub kube.API, members map[string]kube.API, defaulter func(runtime.Object), now time.Time) (*hubapi.Diff, error) {
-	s := &server{hub: hub, defaulter: defaulter, authorizer: authorizerfactory.NewAlwaysAllowAuthorizer(),
-		dial: func(_ context.Context, cluster *v1alpha1.Cluster) (kube.API, *rest.Config, error) {
-			if members[cluster.Name] == nil {
-				return nil, nil, errUnreachable
-			}
-			return members[cluster.Name], nil, nil
-		}}
-	return (&call{server: s, ctx: ctx, caller: &user.DefaultInfo{}, now: now}).diff(hubapi.DiffRequest{Pending: true})
-}
-
+// diff compares what the hub would store for some files with the members.
 func (c *call) diff(request hubapi.DiffRequest) (*hubapi.Diff, error) {
 	before, err := c.newSnapshot()
 	if err != nil {
 		return nil, err
 	}
-	var changes []applied
-	if request.Pending {
-		if err = c.require("list", kube.Distributions, request.Namespace, ""); err == nil {
-			err = before.loadNamespace(request.Namespace, true)
-		}
-	} else if changes, err = before.applyAll(request); err == nil {
+	changes, err := before.applyAll(request)
+	if err == nil {
 		err = before.loadConcerned(changes)
 	}
 	if err != nil {
@@ -54,28 +30,20 @@ func (c *call) diff(request hubapi.DiffRequest) (*hubapi.Diff, error) {
 		}
 		named.Insert(change.resource.Ref(change.object.Namespace, change.object.Name))
 	}
-	if !request.Pending {
-		after.only = after.concerned(named)
-		before.only = after.only
-	}
+	after.only = after.concerned(named)
+	before.only = after.only
 	members := c.reachAll(before, after)
 	outcomes, err := after.clone().outcomes(members)
 	if err != nil {
 		return nil, err
 	}
-	if request.Pending {
-		maps.DeleteFunc(outcomes, func(ref objectRef, _ *outcome) bool {
-			return request.Namespace != "" && ref.Namespace != request.Namespace && ref != kube.Namespaces.Ref("", request.Namespace)
-		})
-	} else {
-		// What the files leave as it is may be pending for other reasons, which is not their doing.
-		otherwise, err := before.clone().outcomes(members)
-		if err != nil {
-			return nil, err
-		}
-		maps.DeleteFunc(outcomes, func(ref objectRef, o *outcome) bool { return !named.Has(ref) && o.same(otherwise[ref]) })
+	// What the files leave as it is may be pending for other reasons, which is not their doing.
+	otherwise, err := before.clone().outcomes(members)
+	if err != nil {
+		return nil, err
 	}
-	return c.compare(before, outcomes, members, request.Pending), nil
+	maps.DeleteFunc(outcomes, func(ref objectRef, o *outcome) bool { return !named.Has(ref) && o.same(otherwise[ref]) })
+	return c.compare(before, outcomes, members, false), nil
 }
 
 // loadConcerned reads all that these changes can have an effect on.

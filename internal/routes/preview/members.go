@@ -15,6 +15,7 @@ import (
 	"github.com/flotilla-k8s/flotilla/internal/kube"
 	"github.com/flotilla-k8s/flotilla/internal/member"
 	"github.com/flotilla-k8s/flotilla/internal/member/platforms"
+	"github.com/flotilla-k8s/flotilla/internal/plan"
 	"github.com/flotilla-k8s/flotilla/internal/plan/render"
 )
 
@@ -26,6 +27,8 @@ type reach struct {
 	transformers []render.Transformer
 	// err says why the member cannot be asked.
 	err error
+	// holds, unless it is nil, reports without a request that the member has a copy. If not, it may have it all the same.
+	holds func(objectRef, *plan.Copy) bool
 }
 
 // reachAll connects to every member as it is stored, and asks the platforms about it with the labels in planned.

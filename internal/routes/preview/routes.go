@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
+	"github.com/flotilla-k8s/flotilla/internal/engine"
 	"github.com/flotilla-k8s/flotilla/internal/hubapi"
 	"github.com/flotilla-k8s/flotilla/internal/kube"
 	"github.com/flotilla-k8s/flotilla/platform"
@@ -60,6 +61,8 @@ func AddRoutes(ctx context.Context, mux *http.ServeMux, config *rest.Config, def
 			return nil, hubapi.Errorf(http.StatusRequestEntityTooLarge, "RequestEntityTooLarge", "one diff takes at most %d objects and %d MiB", hubapi.MaxDiffObjects, hubapi.MaxDiffBytes>>20)
 		} else if err != nil {
 			return nil, apierrors.NewBadRequest(err.Error())
+		} else if body.Pending {
+			return c.pending(body.Namespace, engine.Current())
 		}
 		return c.diff(body)
 	}))
