@@ -57,7 +57,14 @@ func (e *Engine) Connect(name string, api kube.API, config *rest.Config) {
 			delete(e.connections, name)
 		}
 	})
-	e.enqueueAll("", nil)
+	e.enqueueAll("", e.concernsMembers)
+}
+
+// concernsMembers is false for an object that only ever was the hub's. Each member brings some, such as its credential.
+func (e *Engine) concernsMembers(ref objectRef) bool {
+	x := e.Object(ref)
+	r, tombstone := e.index.Get(ref)
+	return x == nil || x.Synced || x.Deleting() || r != nil || tombstone != nil
 }
 
 func (m *memberState) connect(api kube.API) {
@@ -91,7 +98,7 @@ func (e *Engine) clusterChanged(name types.NamespacedName, before, after *v1alph
 
 	if replaced || before.Spec.Paused != after.Spec.Paused || !equality.Semantic.DeepEqual(before.Spec.Taints, after.Spec.Taints) ||
 		readiness(before) != readiness(after) || before.Annotations[hubapi.AnnotationPurge] != after.Annotations[hubapi.AnnotationPurge] {
-		e.enqueueAll("", nil)
+		e.enqueueAll("", e.concernsMembers)
 		return
 	}
 	if !equality.Semantic.DeepEqual(before.Status.Available, after.Status.Available) {
@@ -187,7 +194,7 @@ func (e *Engine) findTransformers(ctx context.Context, name string, m *memberSta
 		m.Transformers, m.Err = found, err
 		next.Epoch++
 	})
-	if e.enqueueAll("", nil); err != nil {
+	if e.enqueueAll("", e.concernsMembers); err != nil {
 		return 10 * time.Second
 	}
 	return 0

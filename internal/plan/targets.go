@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/kube"
@@ -203,9 +204,7 @@ func (p *planner) dropRemoved(spec *v1alpha1.DistributionSpec) {
 			p.event(corev1.EventTypeWarning, string(v1alpha1.CopyKept), t.Member+": "+t.result.Message)
 		}
 	}
-	gone := func(member string) bool {
-		return slices.Contains(spec.Removing, member) && !slices.Contains(left, member)
-	}
+	gone := sets.New(spec.Removing...).Delete(left...).Has
 	spec.Former = slices.DeleteFunc(slices.Clone(spec.Former), func(a v1alpha1.Assignment) bool {
 		// A rollback may bring a deleted part of a release back to where it was.
 		return gone(a.Name) && (!spec.Deleted || spec.Part == nil)
