@@ -81,3 +81,9 @@ func (e *Engine) Holds(member string, ref objectRef, c *plan.Copy) bool {
 	m := e.member(member)
 	return m != nil && m.syncer.Holds(ref, c)
 }
+
+// CaughtUp reports whether the member's results say all that its watches have shown.
+func (e *Engine) CaughtUp(member string) bool {
+	m := e.member(member)
+	return m != nil && m.syncer.CaughtUp()
+}

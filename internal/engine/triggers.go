@@ -7,13 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/utils/ptr"
-
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/engine/queue"
@@ -253,7 +251,7 @@ func (e *Engine) recordChanged(name types.NamespacedName, before, after *v1alpha
 		// The object may have left it.
 		e.enqueueRelease(was.Spec.Part.Of)
 	}
-	if !equality.Semantic.DeepEqual(was.Spec, is.Spec) {
+	if !record.SameSpec(was.Spec, is.Spec) {
 		e.decisionChanged(ref, &was.Spec, &is.Spec)
 	}
 	for _, needed := range sets.New(slices.Concat(record.References(&was.Spec), record.References(&is.Spec))...).UnsortedList() {

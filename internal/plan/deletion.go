@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/kube"
@@ -275,7 +274,7 @@ func (p *planner) entomb(spec v1alpha1.DistributionSpec, stored *v1alpha1.Distri
 	}
 	// A member that has yet to be looked at is no news.
 	unknown := slices.ContainsFunc(removals, func(t Target) bool { return t.result.State == "" })
-	if p.tombstone == nil || !unknown || !equality.Semantic.DeepEqual(spec, p.tombstone.Spec) {
+	if p.tombstone == nil || !unknown || !record.SameSpec(spec, p.tombstone.Spec) {
 		status := p.status(&spec, removals, stored)
 		status.ObjectGeneration = 0
 		p.plan.Tombstone = replace(p.tombstone, "", record.TombstoneName(p.Ref), spec, status)

@@ -128,6 +128,11 @@ type Result struct {
 	Unschedulable int32
 }
 
+// Holds reports whether the member was found to have all of that copy.
+func (r Result) Holds(c *Copy) bool {
+	return r.Written && r.State != v1alpha1.CopyFailed && r.Hash == c.Hash
+}
+
 // healthy reports whether a copy in that state needs nothing more.
 func healthy(state v1alpha1.CopyState) bool {
 	return state == v1alpha1.CopyReady || state == v1alpha1.CopyShared

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/kube"
 	"github.com/flotilla-k8s/flotilla/internal/plan/record"
@@ -88,7 +86,7 @@ func (p *planner) live() {
 			spec.Replacing = append(spec.Replacing, t.Member)
 		}
 	}
-	changed := p.record == nil || !equality.Semantic.DeepEqual(withoutView(spec), p.record.Spec)
+	changed := p.record == nil || !record.SameSpec(withoutView(spec), p.record.Spec)
 	if changed && !p.refreshed(p.doubtful(&spec)...) {
 		return
 	}

@@ -29,7 +29,7 @@ func (p *planner) writeRecord(spec v1alpha1.DistributionSpec, status v1alpha1.Di
 // replace returns the record to store in place of old, which may be nil; or nil if they would not differ.
 // It keeps old's resource version, so the write fails if anyone has written since. That also stops a deposed leader.
 func replace(old *v1alpha1.Distribution, namespace, name string, spec v1alpha1.DistributionSpec, status v1alpha1.DistributionStatus) *v1alpha1.Distribution {
-	if old != nil && equality.Semantic.DeepEqual(spec, old.Spec) && equality.Semantic.DeepEqual(status, old.Status) {
+	if old != nil && record.SameSpec(spec, old.Spec) && equality.Semantic.DeepEqual(status, old.Status) {
 		return nil
 	}
 	next := &v1alpha1.Distribution{

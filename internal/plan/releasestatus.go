@@ -43,7 +43,7 @@ func (p *planner) reportRelease(spec v1alpha1.DistributionSpec, members map[stri
 		setReady(&status, reasonReady, fmt.Sprintf("revision %s has been through every stage", rollout.Short(state.Revision)), p.Now)
 	}
 	memo := p.plan.Memo.release
-	if at := memo.wrote.Add(releasePause); p.Now.Before(at) && equality.Semantic.DeepEqual(spec, p.previous.Spec) {
+	if at := memo.wrote.Add(releasePause); p.Now.Before(at) && record.SameSpec(spec, p.previous.Spec) {
 		if !equality.Semantic.DeepEqual(status, p.previous.Status) {
 			p.recheckAt(at)
 		}

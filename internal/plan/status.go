@@ -54,7 +54,7 @@ func (p *planner) status(spec *v1alpha1.DistributionSpec, targets []Target, stor
 		status.ObjectGeneration = p.object.Generation
 	}
 	// Just after a start a member has yet to be looked at, and what was recorded of the same decision is the best that is known.
-	same := !spec.Deleted && p.record != nil && stored.ObjectGeneration == status.ObjectGeneration && equality.Semantic.DeepEqual(withoutView(*spec), p.record.Spec)
+	same := !spec.Deleted && p.record != nil && stored.ObjectGeneration == status.ObjectGeneration && record.SameSpec(withoutView(*spec), p.record.Spec)
 	assumed := false
 	var unready []v1alpha1.Copy
 	for _, t := range targets {

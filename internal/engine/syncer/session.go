@@ -55,6 +55,18 @@ func (s *session) watching(kind schema.GroupKind) *watch {
 	return s.watches[kind]
 }
 
+// following reports whether every watch is open.
+func (s *session) following() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range s.watches {
+		if w.Err() != nil {
+			return false
+		}
+	}
+	return true
+}
+
 // watch returns the watch of a resource, which it starts if need be. With t, it also follows health.
 func (s *session) watch(r kube.Resource, t *kinds.Type) *watch {
 	s.mu.Lock()

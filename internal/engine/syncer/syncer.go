@@ -144,7 +144,7 @@ func (s *Syncer) Result(ref objectRef) (plan.Result, bool) {
 func (s *Syncer) Holds(ref objectRef, c *plan.Copy) bool {
 	s.mu.Lock()
 	session, accepted := s.session, settled{}
-	if e := s.entries[ref]; e != nil && e.hash == c.Hash && e.result().Written && e.result().State != v1alpha1.CopyFailed {
+	if e := s.entries[ref]; e != nil && e.result().Holds(c) {
 		accepted = e.attempt.settled
 	}
 	s.mu.Unlock()
@@ -153,6 +153,19 @@ func (s *Syncer) Holds(ref objectRef, c *plan.Copy) bool {
 	}
 	w, observed := session.watching(kube.KindOf(ref)), session.copyOf(ref)
 	return w != nil && w.Err() == nil && observed != nil && accepted.holds(observed, c)
+}
+
+// CaughtUp reports whether the results say all that the watches have shown: those are open, and no object waits or is being written.
+func (s *Syncer) CaughtUp() bool {
+	s.mu.Lock()
+	session := s.session
+	s.mu.Unlock()
+	if session == nil || !session.following() {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.writing == 0 && s.queue.Len() == 0
 }
 
 // Backlog counts the objects that wait to be looked at.

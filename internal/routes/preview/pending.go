@@ -50,6 +50,7 @@ func (c *call) pending(namespace string, e *engine.Engine) (*hubapi.Diff, error)
 	var left, moving sets.Set[objectRef]
 	if e != nil && e.AwaitCurrent(c.ctx, c.hub) == nil {
 		for name, m := range members {
+			m.caughtUp = e.CaughtUp(name)
 			m.holds = func(ref objectRef, want *plan.Copy) bool { return e.Holds(name, ref, want) }
 		}
 		if left, moving = c.undelivered(e, namespace, members); left.Len() == 0 {
@@ -117,6 +118,11 @@ func delivered(s *plan.Snapshot, members map[string]*reach) (stands, held bool) 
 	p := plan.Step(s)
 	return p.Decided && !p.Changed && !p.DropRecord && p.Err == nil, !slices.ContainsFunc(p.Targets, func(t plan.Target) bool {
 		m := members[t.Member]
-		return m == nil || m.err != nil || t.Broken != nil || t.Assignment == nil || t.Desired.Action.Removes() || t.Desired.Copy != nil && !m.holds(s.Ref, t.Desired.Copy)
+		if m == nil || m.err != nil || t.Broken != nil || t.Assignment == nil || t.Desired.Action.Removes() {
+			return true
+		}
+		// The result is at hand, and a look at the watch costs as much as the step.
+		want := t.Desired.Copy
+		return want != nil && (!m.caughtUp || !own.Results[t.Member].Holds(want)) && !m.holds(s.Ref, want)
 	})
 }
