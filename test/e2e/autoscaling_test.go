@@ -198,6 +198,9 @@ func TestAutoscalerThroughDrainAndFailover(t *testing.T) {
 
 	f.US.Proxy.Cut()
 	scaleUntil(t, 9, map[*tf.Member]int{f.EU: 50, f.Asia: 50}, func(_ map[*tf.Member]int, total int) bool { return total == 9 })
+	// A member that may take work again keeps what it runs, and a condition's time is in whole seconds, so 1s can be over at once.
+	f.Hub.Apply(webDivided, "failover: {after: 1h}")
+	f.Hub.Await("placement/web", tf.Is(".status.conditions[0].observedGeneration", 2))
 	f.US.Proxy.Heal()
 	f.AwaitDistribution("hpa/web", tf.Is(".spec.removing", ""))
 	tf.Eventually(t, "us gives up what it ran while it was away", func() error {
@@ -206,6 +209,7 @@ func TestAutoscalerThroughDrainAndFailover(t *testing.T) {
 		}
 		return nil
 	})
+	f.Hub.Apply(webDivided, "failover: {after: 1s}")
 	scaleUntil(t, 9, busy, func(running map[*tf.Member]int, total int) bool { return running[f.US] >= 2 && total == 9 })
 
 	// While the guard holds the workload's removal, the member keeps its share.
