@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
@@ -74,6 +76,12 @@ type Terms struct {
 	Pods string
 	// Recorded is what the hub has stored about the copy. It counts only for a syncer that knows no better.
 	Recorded Recorded
+}
+
+// equal is asked for each member in each step, where reflection would take a third of the step's time.
+func (t *Terms) equal(o *Terms) bool {
+	return t.Type == o.Type && t.Cause == o.Cause && t.Replace == o.Replace && t.Version == o.Version && t.Newer == o.Newer && t.Pods == o.Pods && t.Recorded == o.Recorded &&
+		slices.Equal(t.Tenants, o.Tenants) && slices.Equal(t.After, o.After) && slices.Equal(t.UsedBy, o.UsedBy) && slices.Equal(t.Outlives, o.Outlives) && slices.Equal(t.Users, o.Users)
 }
 
 // Prerequisite is an object that a copy needs.

@@ -63,13 +63,16 @@ func (p *planner) followed(winner *policy.Placement) map[string]string {
 }
 
 // containersFirst returns the Namespace and the CRD as prerequisites, as far as they are synced.
-func (p *planner) containersFirst() (after []Prerequisite) {
-	for _, ref := range p.containers() {
-		if p.syncs(p.Entries[ref].Object) {
-			after = append(after, Prerequisite{ObjectRef: ref, Optional: !kinds.Of(ref).Shareable})
+func (p *planner) containersFirst() []Prerequisite {
+	if p.syncedContainers == nil {
+		p.syncedContainers = []Prerequisite{}
+		for _, ref := range p.containers() {
+			if p.syncs(p.Entries[ref].Object) {
+				p.syncedContainers = append(p.syncedContainers, Prerequisite{ObjectRef: ref, Optional: !kinds.Of(ref).Shareable})
+			}
 		}
 	}
-	return after
+	return slices.Clip(p.syncedContainers)
 }
 
 // prerequisites returns what must be in a member before c is written there.

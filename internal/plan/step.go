@@ -118,6 +118,7 @@ type planner struct {
 	presentErr            error
 	userViews             []*v1alpha1.Distribution
 	staged                []*v1alpha1.DistributionSpec
+	syncedContainers      []Prerequisite
 	ownsRenderings        bool
 	withoutTenants        *v1alpha1.DistributionSpec
 	barredFrom, chosenFor map[objectRef]map[string]bool

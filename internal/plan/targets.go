@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"errors"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -49,8 +48,8 @@ func (p *planner) add(targets []Target, t Target, d draft) []Target {
 	if len(targets) > 0 {
 		t.Desired = targets[len(targets)-1].Desired
 	}
-	if last := t.Desired; !reflect.DeepEqual(last.Terms, &d.Terms) {
-		t.Desired = &Desired{d.Goal, d.Copy, &d.Terms}
+	if last := t.Desired; !last.equal(&d.Terms) {
+		t.Desired = &Desired{d.Goal, d.Copy, new(d.Terms)}
 	} else if last.Goal != d.Goal || last.Copy != d.Copy {
 		t.Desired = &Desired{d.Goal, d.Copy, last.Terms}
 	}
