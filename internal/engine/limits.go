@@ -10,7 +10,7 @@ import (
 // to Go's scheduler, where every step of a user's request to the hub would wait behind it.
 var (
 	// hubLimit bounds the objects that are being planned, and so the writes in flight to the hub.
-	hubLimit = queue.Limit{Workers: max(2*runtime.GOMAXPROCS(0), 4)}
+	hubLimit = queue.Limit{Workers: min(max(2*runtime.GOMAXPROCS(0), 4), 32)}
 	// memberSlots bounds the copies that are being worked on in all members together, apart from those that are slow.
 	memberSlots = 64 * runtime.GOMAXPROCS(0)
 )

@@ -2,12 +2,13 @@ package queue
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 // Limit bounds the objects that are being worked on.
 type Limit struct {
-	// Workers is how many one queue may have, apart from one of a small change.
+	// Workers is the most that one queue may have, apart from one of a small change.
 	Workers int
 	// Slots, unless it is nil, is shared with other queues.
 	Slots *Slots
@@ -16,10 +17,21 @@ type Limit struct {
 // turnTime is how long a queue keeps its slots at most, so that a slow member delays no other.
 const turnTime = 250 * time.Millisecond
 
+// The more queues share Slots, the fewer workers each has, so that all have had their turn within turnsPerRound.
+// Each keeps leastWorkers, since a write costs a server less when several arrive together.
+const (
+	turnsPerRound = 5
+	leastWorkers  = 8
+)
+
 // Slots has room for so many objects at a time. Queues that need more than that take turns, in the order in which they have asked.
 // A few queues are then served at full speed, which costs less for each object than all of them slowly: the state of
 // their connections stays in the processor's caches, and their answers and events share packets.
 type Slots struct {
+	size int
+	// queues counts those that are running.
+	queues atomic.Int64
+
 	mu sync.Mutex
 	// free is negative while the last queue to be let in has more than was left.
 	free int
@@ -27,7 +39,15 @@ type Slots struct {
 }
 
 // NewSlots returns room for n objects.
-func NewSlots(n int) *Slots { return &Slots{free: n} }
+func NewSlots(n int) *Slots { return &Slots{size: n, free: n} }
+
+// workers returns how many a running queue may have now.
+func (l Limit) workers() int {
+	if l.Slots == nil {
+		return l.Workers
+	}
+	return min(l.Workers, max(turnsPerRound*l.Slots.size/int(l.Slots.queues.Load()), leastWorkers))
+}
 
 // turn is one queue's use of Slots.
 type turn struct {

@@ -19,14 +19,15 @@ const ms = time.Millisecond
 
 // fleet runs queues that share slots, and notes when each object's work begins.
 type fleet struct {
-	slots *queue.Slots
-	start time.Time
-	mu    sync.Mutex
-	began map[string][]time.Duration // by queue and namespace
+	slots   *queue.Slots
+	workers int
+	start   time.Time
+	mu      sync.Mutex
+	began   map[string][]time.Duration // by queue and namespace
 }
 
 func newFleet(slots int) *fleet {
-	return &fleet{slots: queue.NewSlots(slots), start: time.Now(), began: map[string][]time.Duration{}}
+	return &fleet{slots: queue.NewSlots(slots), workers: 4, start: time.Now(), began: map[string][]time.Duration{}}
 }
 
 func (f *fleet) run(ctx context.Context, name string, backlog int, takes time.Duration) *queue.Fair {
@@ -37,7 +38,7 @@ func (f *fleet) run(ctx context.Context, name string, backlog int, takes time.Du
 }
 
 func (f *fleet) serve(ctx context.Context, name string, q *queue.Fair, takes time.Duration) {
-	go q.Run(ctx, queue.Limit{Workers: 4, Slots: f.slots}, func(ctx context.Context, r v1alpha1.ObjectRef) {
+	go q.Run(ctx, queue.Limit{Workers: f.workers, Slots: f.slots}, func(ctx context.Context, r v1alpha1.ObjectRef) {
 		f.mu.Lock()
 		f.began[name+" "+r.Namespace] = append(f.began[name+" "+r.Namespace], time.Since(f.start))
 		f.mu.Unlock()
@@ -109,6 +110,52 @@ func TestAQueueTakesOnlyTheSlotsThatItCanFill(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestASlowQueueTakesNoSlotsForWorkersThatAreStillBusy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFleet(4)
+		slow := f.run(t.Context(), "slow", 1, 5*time.Second)
+		time.Sleep(time.Second)
+		add(slow, "more", 100, queue.Bulk)
+		time.Sleep(4*time.Second + ms)
+		f.run(t.Context(), "quick", 1, ms)
+		if got := f.after(time.Second, "quick burst"); !slices.Equal(got, []time.Duration{5001 * ms}) {
+			t.Errorf("it began at %v", got)
+		}
+	})
+}
+
+func TestTheMoreQueuesTheFewerWorkersEach(t *testing.T) {
+	for _, c := range []struct {
+		queues, left, workers int
+		last                  time.Duration
+	}{{1, 0, 64, 0}, {10, 0, 64, time.Second}, {40, 0, 16, time.Second}, {40, 30, 64, time.Second}, {160, 0, 8, 2250 * ms}} {
+		synctest.Test(t, func(t *testing.T) {
+			f, queues := newFleet(128), make([]*queue.Fair, c.queues)
+			f.workers = 64
+			leaving, leave := context.WithCancel(t.Context())
+			for i := range queues {
+				ctx := t.Context()
+				if i < c.left {
+					ctx = leaving
+				}
+				queues[i] = f.run(ctx, fmt.Sprint(i), 0, time.Minute)
+			}
+			leave()
+			synctest.Wait()
+			// Slow work that has begun keeps its workers, so each queue shows how many it has.
+			for _, q := range queues[c.left:] {
+				add(q, "burst", 100, queue.Bulk)
+				synctest.Wait()
+			}
+			for i := c.left; i < c.queues; i++ {
+				if began := f.after(200*ms, fmt.Sprint(i, " burst")); len(began) != c.workers || slices.Max(began) > c.last {
+					t.Errorf("%+v: queue %d began %d objects, at %v", c, i, len(began), slices.Compact(began))
+				}
+			}
+		})
+	}
 }
 
 func TestOnlyASmallChangeGoesOutOfTurn(t *testing.T) {

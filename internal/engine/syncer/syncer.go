@@ -18,8 +18,9 @@ import (
 	"github.com/flotilla-k8s/flotilla/internal/plan"
 )
 
-// maxWorkers bounds the requests in flight to one member, apart from one for a small change.
-const maxWorkers = 8
+// maxWorkers bounds the requests in flight to one member, apart from one for a small change. An API server buffers
+// as few as 20 events for a watch, and closes one that stays further behind, so more would break its controllers' watches.
+const maxWorkers = 16
 
 type objectRef = v1alpha1.ObjectRef
 
