@@ -66,6 +66,7 @@ type Engine struct {
 	definitions             definitions
 	index                   record.Index
 	freshness               freshness
+	edits                   queue.Rate
 	turns, burstTurns       resultTurns
 	problems                problems
 

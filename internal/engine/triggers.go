@@ -174,7 +174,11 @@ func (e *Engine) objectChanged(ref objectRef, before, after *plan.Object, priori
 		e.queue.Add(ref, queue.Background)
 		return
 	}
-	e.indexName(ref, after != nil && after.Synced)
+	synced := after != nil && after.Synced
+	if synced && priority == queue.Fresh {
+		e.edits.Note(ref, e.Runner.Now())
+	}
+	e.indexName(ref, synced)
 	e.enqueueBudgets(ref)
 	e.enqueueTakers(ref)
 	e.indexAutoscaler(ref, before.Scales(), after.Scales())

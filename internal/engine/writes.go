@@ -44,7 +44,7 @@ func (e *Engine) carryOut(ctx context.Context, s *plan.Snapshot, p *plan.Plan, o
 	}
 	if p.Decided {
 		priority := e.priorityOf(s.Ref, before)
-		if priority == queue.Fresh && e.queue.InBurst(s.Ref.Namespace) {
+		if priority == queue.Fresh && (e.queue.InBurst(s.Ref.Namespace) || e.edits.InBurst(s.Ref.Namespace, e.Runner.Now())) {
 			priority = queue.Burst
 		}
 		e.send(s.Ref, priority, o, p.Targets)

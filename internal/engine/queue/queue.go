@@ -31,7 +31,7 @@ const (
 	Burst
 )
 
-// burstSize is how many of a namespace's fresh changes must be waiting to count as a burst.
+// burstSize is how many of a namespace's fresh changes must be waiting, or have just come, to count as a burst.
 const burstSize = 32
 
 // gatherPeriod is how often a burst's objects are let through. Servers handle writes that arrive together
