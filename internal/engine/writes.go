@@ -90,7 +90,7 @@ func (e *Engine) whileCurrent(x *plan.Object, write func() error) error {
 }
 
 // retractRemovals stops the removals that are no longer wanted, before the record that allowed them is replaced.
-func (e *Engine) retractRemovals(ref objectRef, results map[string]plan.Result, targets []plan.Target) {
+func (e *Engine) retractRemovals(ref objectRef, results map[string]*plan.Result, targets []plan.Target) {
 	var goals map[string]plan.Goal
 	for name, result := range results {
 		if !result.Goal.Action.Removes() || result.Done {

@@ -42,7 +42,7 @@ func (p *planner) live() {
 		p.recheckAt(placed.Decision.RecheckAt)
 	}
 	spec := p.placed.Spec
-	if (!slices.Equal(record.Chosen(&spec), record.Chosen(previous)) || leaderOf(&spec) != leaderOf(previous) && previous.UID != "") && !p.fresh(p.latestInput()) {
+	if (!record.SameChosen(&spec, previous) || leaderOf(&spec) != leaderOf(previous) && previous.UID != "") && !p.fresh(p.latestInput()) {
 		return
 	}
 
@@ -122,7 +122,7 @@ func (p *planner) doubtful(spec *v1alpha1.DistributionSpec) (refs []objectRef) {
 		refs = append(refs, owner)
 	}
 	// What it refers to may have been stored just before it.
-	if len(p.plan.Revisions) > 0 || !slices.Equal(spec.References, previous.References) || !slices.Equal(record.Chosen(spec), record.Chosen(previous)) {
+	if len(p.plan.Revisions) > 0 || !slices.Equal(spec.References, previous.References) || !record.SameChosen(spec, previous) {
 		for _, ref := range p.object.references() {
 			if x := p.Entries[ref].Object; x == nil || x.Deleting() {
 				refs = append(refs, ref)
@@ -137,10 +137,12 @@ func (p *planner) doubtful(spec *v1alpha1.DistributionSpec) (refs []objectRef) {
 func (p *planner) keepFormer(spec *v1alpha1.DistributionSpec) {
 	previous := &p.previous.Spec
 	spec.Former = nil
-	for _, a := range slices.Concat(previous.Clusters, previous.Former) {
-		if p.kind.RunOnce && p.Clusters[a.Name] == nil && !slices.Contains(previous.Removing, a.Name) ||
-			a.Revision != "" && slices.Contains(spec.Removing, a.Name) {
-			spec.Former = append(spec.Former, a)
+	for _, assignments := range [][]v1alpha1.Assignment{previous.Clusters, previous.Former} {
+		for _, a := range assignments {
+			if p.kind.RunOnce && p.Clusters[a.Name] == nil && !slices.Contains(previous.Removing, a.Name) ||
+				a.Revision != "" && slices.Contains(spec.Removing, a.Name) {
+				spec.Former = append(spec.Former, a)
+			}
 		}
 	}
 	slices.SortFunc(spec.Former, byName)

@@ -77,7 +77,7 @@ func (g gatherer) finalized(x *Object) (refs []objectRef) {
 
 // arrivesFirst returns those of Earlier that a member which has no copy of the object yet is to get.
 func (p *planner) arrivesFirst(member string, tenants []string) (after []Prerequisite) {
-	if p.Entries[p.Ref].Results[member].Hash != "" {
+	if p.Entries[p.Ref].Result(member).Hash != "" {
 		return nil
 	}
 	for _, ref := range p.Earlier {

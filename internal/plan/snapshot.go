@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/kinds"
@@ -71,8 +72,11 @@ type Entry struct {
 	Object            *Object
 	Record, Tombstone *v1alpha1.Distribution
 	// Results are by member. They are gathered only where a decision goes by them.
-	Results map[string]Result
+	Results map[string]*Result
 }
+
+// Result returns a member's result, which is empty if it has none.
+func (e Entry) Result(member string) Result { return ptr.Deref(e.Results[member], Result{}) }
 
 // records returns the record and the tombstone, as far as they exist.
 func (e Entry) records() []*v1alpha1.Distribution {
@@ -206,11 +210,13 @@ func (g gatherer) withResults(ref objectRef) Entry {
 	for _, r := range e.records() {
 		members := record.Members(&r.Spec)
 		if e.Results == nil {
-			e.Results = make(map[string]Result, len(members))
+			e.Results = make(map[string]*Result, len(members))
 		}
-		for _, member := range members {
-			if result, ok := g.Result(ref, member); ok {
-				e.Results[member] = result
+		results := make([]Result, len(members))
+		for i, member := range members {
+			var ok bool
+			if results[i], ok = g.Result(ref, member); ok {
+				e.Results[member] = &results[i]
 			}
 		}
 	}
@@ -262,7 +268,7 @@ func (s *Snapshot) namespaceOf(x *Object) *Object {
 
 // result returns a member's result for whatever it was last asked of ref.
 func (s *Snapshot) result(ref objectRef, member string) Result {
-	return s.unlessUnreachable(s.Entries[ref].Results[member], member)
+	return s.unlessUnreachable(s.Entries[ref].Result(member), member)
 }
 
 func (s *Snapshot) unlessUnreachable(r Result, member string) Result {

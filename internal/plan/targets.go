@@ -25,7 +25,8 @@ type Target struct {
 	// Broken says why its copy could not be rendered.
 	Broken error
 
-	result Result
+	// result is never nil, and mostly the Snapshot's own.
+	result *Result
 	unused bool
 }
 
@@ -58,14 +59,17 @@ func (p *planner) add(targets []Target, t Target, d draft) []Target {
 }
 
 // resultFor returns how a goal has fared in a member. One that its syncer has not been given has fared in no way yet.
-func (p *planner) resultFor(member string, goal Goal) Result {
+func (p *planner) resultFor(member string, goal Goal) *Result {
 	result, known := p.Entries[p.Ref].Results[member]
 	if !known || result.Goal.Owner != goal.Owner {
-		result = Result{First: !known}
+		result = &Result{First: !known}
 	} else if result.Goal != goal {
-		result = Result{Hash: result.Hash, Observed: result.Observed, Run: result.Run}
+		result = &Result{Hash: result.Hash, Observed: result.Observed, Run: result.Run}
 	}
-	return p.unlessUnreachable(result, member)
+	if p.Members[member].Unreachable {
+		return new(p.unlessUnreachable(*result, member))
+	}
+	return result
 }
 
 // deliveries returns what each chosen member is to be asked for, in the order of spec.

@@ -82,6 +82,11 @@ func Chosen(spec *v1alpha1.DistributionSpec) []string {
 	return names
 }
 
+// SameChosen reports whether two decisions choose the same members.
+func SameChosen(a, b *v1alpha1.DistributionSpec) bool {
+	return slices.EqualFunc(a.Clusters, b.Clusters, func(a, b v1alpha1.Assignment) bool { return a.Name == b.Name })
+}
+
 // Members returns the sorted names of all members that may hold a copy.
 func Members(spec *v1alpha1.DistributionSpec) []string {
 	names := append(Chosen(spec), spec.Removing...)

@@ -123,6 +123,6 @@ func delivered(s *plan.Snapshot, members map[string]*reach) (stands, held bool) 
 		}
 		// The result is at hand, and a look at the watch costs as much as the step.
 		want := t.Desired.Copy
-		return want != nil && (!m.caughtUp || !own.Results[t.Member].Holds(want)) && !m.holds(s.Ref, want)
+		return want != nil && (!m.caughtUp || !own.Result(t.Member).Holds(want)) && !m.holds(s.Ref, want)
 	})
 }
