@@ -1,9 +1,9 @@
 package ownership
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -109,21 +109,22 @@ func covers(mine Fields, name string, rendered any) bool {
 // An API server discards in silence a field whose feature gate is off.
 func Dropped(rendered, stored map[string]any) []string {
 	var paths []string
+	path := make([]byte, 0, 256)
 	for name, v := range rendered {
 		// A Secret's stringData is never stored under that name.
 		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "status", "stringData"}, name) {
-			paths = append(paths, dropped(name, v, stored[name])...)
+			paths = append(paths, dropped(append(path, name...), v, stored[name])...)
 		}
 	}
 	slices.Sort(paths)
 	return paths
 }
 
-func dropped(path string, rendered, stored any) []string {
+func dropped(path []byte, rendered, stored any) []string {
 	if stored == nil {
 		// Unlike other booleans, hostUsers asks for its feature by being false.
-		if !zero(rendered) || rendered == false && strings.HasSuffix(path, "spec.hostUsers") {
-			return []string{path}
+		if !zero(rendered) || rendered == false && bytes.HasSuffix(path, []byte("spec.hostUsers")) {
+			return []string{string(path)}
 		}
 		return nil
 	}
@@ -136,14 +137,14 @@ func dropped(path string, rendered, stored any) []string {
 		}
 		for name, v := range rendered {
 			if stored[name] == nil || composite(v) {
-				paths = append(paths, dropped(path+"."+name, v, stored[name])...)
+				paths = append(paths, dropped(append(append(path, '.'), name...), v, stored[name])...)
 			}
 		}
 	case []any:
 		stored, _ := stored.([]any)
 		for i, item := range rendered {
 			if item, ok := item.(map[string]any); ok {
-				paths = append(paths, droppedFromItem(fmt.Sprintf("%s[%d]", path, i), item, stored)...)
+				paths = append(paths, droppedFromItem(fmt.Appendf(path, "[%d]", i), item, stored)...)
 			}
 		}
 	}
@@ -151,7 +152,7 @@ func dropped(path string, rendered, stored any) []string {
 }
 
 // droppedFromItem compares item with its likeliest counterpart, since webhooks add to lists and reorder them.
-func droppedFromItem(path string, item map[string]any, stored []any) []string {
+func droppedFromItem(path []byte, item map[string]any, stored []any) []string {
 	name, _ := item["name"].(string)
 	var fewest []string
 	for _, other := range stored {
