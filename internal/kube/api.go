@@ -38,8 +38,10 @@ type API interface {
 type Store interface {
 	// Listing says that a list is about to be requested.
 	Listing()
-	// Replace takes in a list. After an error, the watch starts over.
-	Replace(objects []*Object, resourceVersion string) error
+	// Page takes in a part of that list, which counts only at Replace. After an error, the watch starts over.
+	Page(objects []*Object) error
+	// Replace says that the pages since Listing are all that there is.
+	Replace(resourceVersion string)
 	// Apply takes in one event. After an error, the watch starts over.
 	Apply(event watch.EventType, o *Object) error
 	// SetError says why changes are not arriving: ErrNotSynced if the watch broke, or the answer to a request.

@@ -27,6 +27,9 @@ type Cache[T any] struct {
 	noted   map[types.NamespacedName]bool // since the running list began
 	seen    uint64                        // every change up to this revision is in items
 
+	// listed is the running list so far. Only the methods of Store touch it.
+	listed []listed[T]
+
 	mu      sync.RWMutex
 	items   map[types.NamespacedName]cached[T]
 	started bool
@@ -38,6 +41,11 @@ type cached[T any] struct {
 	value    *T
 	uid      types.UID
 	revision uint64
+}
+
+type listed[T any] struct {
+	name types.NamespacedName
+	cached[T]
 }
 
 // Get returns the object of that name, or nil.
@@ -142,27 +150,39 @@ func (c *Cache[T]) Reflects(list []*Object, resourceVersion string) bool {
 func (c *Cache[T]) Listing() {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	c.noted = map[types.NamespacedName]bool{}
+	c.noted, c.listed = map[types.NamespacedName]bool{}, nil
 }
 
-// Replace implements Store.
-func (c *Cache[T]) Replace(objects []*Object, resourceVersion string) error {
-	if err := c.replace(objects, Revision(resourceVersion)); err != nil {
-		return err
+// Page implements Store. It converts at once, since a T can be a small part of its object.
+func (c *Cache[T]) Page(objects []*Object) (err error) {
+	for _, o := range objects {
+		item := c.item(o.Namespace, o.Name)
+		if revision := Revision(o.ResourceVersion); revision == 0 || item.revision != revision || item.value == nil {
+			item = cached[T]{nil, o.UID, revision}
+			if item.value, err = c.Convert(o); err != nil {
+				return err
+			}
+		}
+		c.listed = append(c.listed, listed[T]{nameOf(o), item})
 	}
-	c.SetError(nil)
 	return nil
 }
 
-func (c *Cache[T]) replace(objects []*Object, revision uint64) error {
+// Replace implements Store.
+func (c *Cache[T]) Replace(resourceVersion string) {
+	c.replace(Revision(resourceVersion))
+	c.SetError(nil)
+}
+
+func (c *Cache[T]) replace(revision uint64) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	gone := maps.Clone(c.items)
-	for _, o := range objects {
-		delete(gone, nameOf(o))
+	for _, item := range c.listed {
+		delete(gone, item.name)
 		// The list is the truth even if revisions went back, as they do when a server is restored.
-		if err := c.put(o, !c.noted[nameOf(o)]); err != nil {
-			return err
+		if c.isNews(item.name, item.uid, item.revision, !c.noted[item.name]) {
+			c.store(item.name, &item.cached)
 		}
 	}
 	for name, item := range gone {
@@ -170,21 +190,23 @@ func (c *Cache[T]) replace(objects []*Object, revision uint64) error {
 			c.store(name, nil)
 		}
 	}
-	c.seen, c.noted = revision, nil
-	return nil
+	c.seen, c.noted, c.listed = revision, nil, nil
 }
 
 // Apply implements Store.
 func (c *Cache[T]) Apply(event watch.EventType, o *Object) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	revision := Revision(o.ResourceVersion)
-	if event != watch.Deleted {
-		if err := c.put(o, false); err != nil {
+	name, revision := nameOf(o), Revision(o.ResourceVersion)
+	switch {
+	case event == watch.Deleted && c.items[name].revision <= revision:
+		c.store(name, nil)
+	case event != watch.Deleted && c.isNews(name, o.UID, revision, false):
+		value, err := c.Convert(o)
+		if err != nil {
 			return err
 		}
-	} else if c.items[nameOf(o)].revision <= revision {
-		c.store(nameOf(o), nil)
+		c.store(name, &cached[T]{value, o.UID, revision})
 	}
 	c.seen = revision
 	return nil
@@ -202,18 +224,12 @@ func (c *Cache[T]) SetError(err error) {
 	}
 }
 
-// put stores o unless the cache knows better. With force, it knows better only if it has that very revision.
-func (c *Cache[T]) put(o *Object, force bool) error {
-	before, revision := c.items[nameOf(o)], Revision(o.ResourceVersion)
-	superseded := before.revision > revision || before.value == nil && before.uid == o.UID
-	if revision != 0 && (before.revision == revision && before.value != nil || superseded && !force) {
-		return nil
-	}
-	value, err := c.Convert(o)
-	if err == nil {
-		c.store(nameOf(o), &cached[T]{value, o.UID, revision})
-	}
-	return err
+// isNews is false if the cache knows better than that version. With force, it knows better only if it has that very revision.
+func (c *Cache[T]) isNews(name types.NamespacedName, uid types.UID, revision uint64, force bool) bool {
+	before := c.items[name]
+	same := before.revision == revision && before.value != nil
+	superseded := before.revision > revision || before.value == nil && before.uid == uid
+	return revision == 0 || !same && (force || !superseded)
 }
 
 // store sets an item or, with nil, removes it.

@@ -44,6 +44,10 @@ func TestAWriterReadsItsOwnWrites(t *testing.T) {
 		"a reply while a list is on its way":        {"listing @, reply x@9, list x@5", "x@9"},
 		"a creation while a list is on its way":     {"listing @, reply x@9, empty @5", "x@9"},
 		"a deletion while a list is on its way":     {"event x@4, listing @, delete x@0, list x@4", ""},
+		"a page of a list that has not ended":       {"event x@4, listing @, page x@5", "x@4"},
+		"a page of a list that failed":              {"event x@4, listing @, page x@5, listing @, empty @6", ""},
+		"a reply after its object's page":           {"event x@4, listing @, page x@4, reply x@9, empty @5", "x@9"},
+		"a deletion after its object's page":        {"event x@4, listing @, page x@4, delete x@0, empty @5", ""},
 		"a list of a server that has been restored": {"event x@9, listing @, list x@3", "x@3"},
 	} {
 		cache := newCache()
@@ -63,9 +67,12 @@ func TestAWriterReadsItsOwnWrites(t *testing.T) {
 			case "listing":
 				cache.Listing()
 			case "list":
-				err = cache.Replace([]*kube.Object{o}, o.ResourceVersion)
+				err = cache.Page([]*kube.Object{o})
+				cache.Replace(o.ResourceVersion)
+			case "page":
+				err = cache.Page([]*kube.Object{o})
 			case "empty":
-				err = cache.Replace(nil, o.ResourceVersion)
+				cache.Replace(o.ResourceVersion)
 			}
 			if err != nil {
 				t.Fatal(err)
@@ -79,9 +86,10 @@ func TestAWriterReadsItsOwnWrites(t *testing.T) {
 
 func TestReflects(t *testing.T) {
 	cache := newCache()
-	if err := cache.Replace([]*kube.Object{version("x@4")}, "5"); err != nil {
+	if err := cache.Page([]*kube.Object{version("x@4")}); err != nil {
 		t.Fatal(err)
 	}
+	cache.Replace("5")
 	for name, c := range map[string]struct {
 		list    []*kube.Object
 		version string

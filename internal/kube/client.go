@@ -7,7 +7,6 @@ import (
 	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	json "github.com/go-json-experiment/json/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -181,7 +180,19 @@ func (c *Client) query(q Query, metadataKind string) *rest.Request {
 
 // List implements API.
 func (c *Client) List(ctx context.Context, q Query) ([]*Object, string, error) {
-	var objects []*Object
+	var all []*Object
+	version, err := c.pages(ctx, q, func(objects []*Object) error {
+		all = append(all, objects...)
+		return nil
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	return all, version, nil
+}
+
+// pages gives take each page of a list, and returns the list's resource version.
+func (c *Client) pages(ctx context.Context, q Query, take func([]*Object) error) (string, error) {
 	for next := ""; ; {
 		req := c.query(q, "PartialObjectMetadataList").Param("limit", pageSize)
 		if next != "" {
@@ -189,27 +200,27 @@ func (c *Client) List(ctx context.Context, q Query) ([]*Object, string, error) {
 		}
 		raw, err := send(ctx, req, nil)
 		if err != nil {
-			return nil, "", err
+			return "", err
 		}
 		var page struct {
 			Metadata *metav1.ListMeta `json:"metadata"`
-			Items    []jsontext.Value `json:"items"`
+			Items    []embedded       `json:"items"`
 		}
 		if err := jsonv2.Unmarshal(raw, &page, lenient); err != nil {
-			return nil, "", err
+			return "", err
 		}
 		if page.Metadata == nil {
-			return nil, "", fmt.Errorf("the reply is not a list of %s", q.Resource.Resource)
+			return "", fmt.Errorf("the reply is not a list of %s", q.Resource.Resource)
 		}
-		for _, item := range page.Items {
-			o, err := Parse(item)
-			if err != nil {
-				return nil, "", err
-			}
-			objects = append(objects, o)
+		objects := make([]*Object, len(page.Items))
+		for i, item := range page.Items {
+			objects[i] = item.from(raw, 0)
+		}
+		if err := take(objects); err != nil {
+			return "", err
 		}
 		if next = page.Metadata.Continue; next == "" {
-			return objects, page.Metadata.ResourceVersion, nil
+			return page.Metadata.ResourceVersion, nil
 		}
 	}
 }

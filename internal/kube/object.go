@@ -6,6 +6,7 @@
 package kube
 
 import (
+	"bytes"
 	"path"
 	"strconv"
 
@@ -99,6 +100,26 @@ var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.Al
 func Parse(raw []byte) (*Object, error) {
 	o := &Object{Raw: raw}
 	return o, jsonv2.Unmarshal(raw, o, lenient)
+}
+
+// embedded is an object within a list or an event. It is parsed in the one pass over those, and then cut out of them.
+type embedded struct {
+	object     *Object
+	start, end int64
+}
+
+func (e *embedded) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	e.object, e.start = &Object{}, d.InputOffset()
+	err := jsonv2.UnmarshalDecode(d, e.object)
+	e.end = d.InputOffset()
+	return err
+}
+
+// from returns the object, given the decoder's input from an offset on.
+func (e embedded) from(input []byte, offset int64) *Object {
+	// start is the end of the token before it.
+	e.object.Raw = bytes.Clone(bytes.TrimLeft(input[e.start-offset:e.end-offset], ":, \t\r\n"))
+	return e.object
 }
 
 // Decode returns the object as a T. A record has all its copies listed, whatever its size.

@@ -1,7 +1,9 @@
 package kube
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
@@ -93,18 +95,15 @@ func (r *reflected) check(err error) error {
 // IsWatchListSemanticsUnSupported asks for a plain list, which every member can serve.
 func (*reflected) IsWatchListSemanticsUnSupported() bool { return true }
 
-// ListWithContext ignores the Reflector's options, which would accept a stale list.
-func (r *reflected) ListWithContext(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-	if r.resume != "" {
-		return &metainternalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: r.resume}}, nil
+// ListWithContext ignores the Reflector's options, which would accept a stale list. The objects go straight to the store.
+func (r *reflected) ListWithContext(ctx context.Context, _ metav1.ListOptions) (_ runtime.Object, err error) {
+	version := r.resume
+	// After an expired list the Reflector asks again, and by then the next run may have the store.
+	if err = ctx.Err(); version == "" && err == nil {
+		r.store.Listing()
+		version, err = r.client.pages(ctx, r.query, r.store.Page)
 	}
-	r.store.Listing()
-	objects, version, err := r.client.List(ctx, r.query)
-	list := &metainternalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}
-	for _, o := range objects {
-		list.Items = append(list.Items, o)
-	}
-	return list, r.check(err)
+	return &metainternalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, r.check(err)
 }
 
 func (r *reflected) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
@@ -121,7 +120,9 @@ func (r *reflected) WatchWithContext(ctx context.Context, options metav1.ListOpt
 	r.refusal = nil
 	r.store.SetError(nil)
 	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
-	return watch.NewStreamWatcherWithLogger(klog.Logger{}, &events{r, jsontext.NewDecoder(stream, lenient), stream, cancel}, reporter), nil
+	e := &events{of: r, stream: stream, cancel: cancel}
+	e.decoder = jsontext.NewDecoder(io.TeeReader(stream, &e.unread), lenient)
+	return watch.NewStreamWatcherWithLogger(klog.Logger{}, e, reporter), nil
 }
 
 func (r *reflected) Add(o any) error    { return r.check(r.store.Apply(watch.Added, o.(*Object))) }
@@ -129,36 +130,40 @@ func (r *reflected) Update(o any) error { return r.check(r.store.Apply(watch.Mod
 func (r *reflected) Delete(o any) error { return r.check(r.store.Apply(watch.Deleted, o.(*Object))) }
 func (*reflected) Resync() error        { return nil }
 
-func (r *reflected) Replace(items []any, resourceVersion string) error {
-	if r.resume != "" {
-		return nil
+func (r *reflected) Replace(_ []any, resourceVersion string) error {
+	if r.resume == "" {
+		r.store.Replace(resourceVersion)
 	}
-	objects := make([]*Object, len(items))
-	for i, item := range items {
-		objects[i] = item.(*Object)
-	}
-	return r.check(r.store.Replace(objects, resourceVersion))
+	return nil
 }
 
 // events decodes a watch's stream, leaving each object as JSON.
 type events struct {
 	of      *reflected
 	decoder *jsontext.Decoder
-	stream  io.Closer
-	cancel  context.CancelFunc
+	// unread is what the decoder has taken from the stream beyond the last event.
+	unread bytes.Buffer
+	stream io.Closer
+	cancel context.CancelFunc
 }
 
 func (e *events) Decode() (watch.EventType, runtime.Object, error) {
 	var event struct {
 		Type   watch.EventType `json:"type"`
-		Object jsontext.Value  `json:"object"`
+		Object embedded        `json:"object"`
 	}
-	if err := jsonv2.UnmarshalDecode(e.decoder, &event); err != nil {
+	offset := e.decoder.InputOffset()
+	err := jsonv2.UnmarshalDecode(e.decoder, &event)
+	if _, unfit := errors.AsType[*jsonv2.SemanticError](err); unfit {
+		return "", nil, e.of.check(err)
+	} else if err != nil {
 		return "", nil, err
+	} else if event.Object.object == nil {
+		return "", nil, e.of.check(errors.New("a watch event has no object"))
 	}
-	o, err := Parse(event.Object)
-	if e.of.check(err) != nil || event.Type != watch.Error {
-		return event.Type, o, err
+	o := event.Object.from(e.unread.Next(int(e.decoder.InputOffset()-offset)), offset)
+	if event.Type != watch.Error {
+		return event.Type, o, nil
 	}
 	status, err := Decode[metav1.Status](o)
 	e.of.noteLoss(apierrors.FromObject(status))

@@ -312,9 +312,10 @@ func (c *conformance) selectors() {
 }
 
 func (c *conformance) Listing()       {}
+func (c *conformance) Replace(string) {}
 func (c *conformance) SetError(error) {}
 
-func (c *conformance) Replace(objects []*kube.Object, _ string) error {
+func (c *conformance) Page(objects []*kube.Object) error {
 	for _, o := range objects {
 		_ = c.Apply("LISTED", o)
 	}

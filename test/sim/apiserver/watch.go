@@ -95,9 +95,10 @@ func (w *Watch) Step() error {
 		for _, o := range w.listed {
 			w.delivering(event{watch.Added, o})
 		}
-		err := w.store.Replace(replies(w.listed, w.Query), strconv.FormatUint(w.revision, 10))
-		if w.state, w.listed = streaming, nil; err != nil {
-			w.state = toList
+		err := w.store.Page(replies(w.listed, w.Query))
+		if w.state, w.listed = toList, nil; err == nil {
+			w.state = streaming
+			w.store.Replace(strconv.FormatUint(w.revision, 10))
 		}
 		w.store.SetError(err)
 		return err
