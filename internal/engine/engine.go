@@ -54,7 +54,7 @@ type Engine struct {
 	// slots are shared by the members, of which there are memberCount.
 	slots       *queue.Slots
 	memberCount atomic.Int32
-	queue       queue.Queue
+	queue       deliveredQueue
 	revisions   *revisions.Store
 	// wakeFleet and wakePauses hasten publishFleet and confirmPauses.
 	wakeFleet, wakePauses func()
@@ -96,6 +96,7 @@ func New(o Options) *Engine {
 	return &Engine{
 		Options:     o,
 		slots:       queue.NewSlots(memberSlots),
+		queue:       deliveredQueue{delivered: map[objectRef]bool{}},
 		revisions:   revisions.NewStore(o.Hub),
 		kinds:       map[schema.GroupKind]*kind{},
 		members:     map[string]*memberState{},
@@ -150,7 +151,7 @@ func Run(ctx context.Context, config *rest.Config, s settings.Settings, defaulte
 // Start has the engine work, through its Runner, until ctx ends.
 func (e *Engine) Start(ctx context.Context) {
 	e.ctx, e.started = ctx, e.Runner.Now()
-	e.queue = e.Runner.Queue(ctx, "reconcile", hubLimit, e.reconcile)
+	e.queue.Queue = e.Runner.Queue(ctx, "reconcile", hubLimit, e.reconcile)
 	e.wakeFleet = e.Runner.Loop(ctx, "fleet", e.publishFleet)
 	e.wakePauses = e.Runner.Loop(ctx, "pauses", e.confirmPauses)
 	e.Runner.Loop(ctx, "start", e.start)

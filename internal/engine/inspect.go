@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
 	"github.com/flotilla-k8s/flotilla/internal/kube"
 	"github.com/flotilla-k8s/flotilla/internal/plan"
 )
@@ -76,7 +77,15 @@ func (e *Engine) Snapshot(ref objectRef) *plan.Snapshot {
 	return s
 }
 
-// Holds reports whether an open watch of the member shows it to have that copy.
+// Record returns the record or tombstone that o is the metadata of, or nil if the engine does not have that very version.
+func (e *Engine) Record(o *kube.Object) *v1alpha1.Distribution {
+	if r := e.recordsIn(o.Namespace).Get(o.Namespace, o.Name); r != nil && r.UID == o.UID && r.ResourceVersion == o.ResourceVersion {
+		return r
+	}
+	return nil
+}
+
+// Holds reports whether an open watch of the member shows it to have that copy or, with nil, the one that it was last asked for.
 func (e *Engine) Holds(member string, ref objectRef, c *plan.Copy) bool {
 	m := e.member(member)
 	return m != nil && m.syncer.Holds(ref, c)

@@ -96,6 +96,9 @@ func (e *Engine) step(ctx context.Context, ref objectRef, o *object, fresh uint6
 			return nil, err
 		}
 	}
+	done := false
+	e.queue.begin(ref)
+	defer func() { e.queue.end(ref, done) }()
 	s := e.snapshot(ref, o, fresh)
 	p := plan.Step(s)
 	if p.Refresh != nil {
@@ -128,6 +131,7 @@ func (e *Engine) step(ctx context.Context, ref objectRef, o *object, fresh uint6
 		if p.Decided && !p.Held {
 			guard.Withdraw(ref)
 		}
+		done = delivered(s, p)
 	}
 	e.remember(o, p.Memo)
 	return p, nil

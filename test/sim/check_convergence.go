@@ -1,13 +1,10 @@
 package sim
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/flotilla-k8s/flotilla/api/v1alpha1"
@@ -15,7 +12,6 @@ import (
 	"github.com/flotilla-k8s/flotilla/internal/hubapi"
 	"github.com/flotilla-k8s/flotilla/internal/kube"
 	"github.com/flotilla-k8s/flotilla/internal/plan/record"
-	"github.com/flotilla-k8s/flotilla/internal/routes/preview"
 	"github.com/flotilla-k8s/flotilla/test/sim/apiserver"
 )
 
@@ -47,6 +43,7 @@ func (w *World) converge() {
 	}
 	w.checkDiff()
 	w.oracle.checkProblems(true)
+	w.checkDiffAheadOfEngine()
 }
 
 // checkPurgeBesideHold purges a member that the held changes do not concern, in half of the runs that have one.
@@ -196,37 +193,6 @@ func (o *oracle) checkStrays(m *member) {
 func (o *oracle) goesEverywhere(member string, ref Ref) bool {
 	r := o.records[ref]
 	return r != nil && r.Spec.Placement == "" && o.w.settings.DefaultPlacement == "All" && !o.barred(member, ref) && !o.member(member).tainted.was
-}
-
-// diff returns what `flotilla diff` says that the members have yet to be given. It must say the same with the engine's help as without.
-func (w *World) diff() []hubapi.ObjectDiff {
-	if w.violation != nil {
-		return nil
-	}
-	members := map[string]kube.API{}
-	for name := range w.oracle.clusters {
-		members[name] = apiserver.Client{Server: w.members[name].Server, Manager: v1alpha1.FieldManager}
-	}
-	alone, err := preview.Pending(context.Background(), w.hub.user, members, nil, noDefaults, w.Now())
-	helped, helpedErr := preview.Pending(context.Background(), w.hub.user, members, w.process.Engine, noDefaults, w.Now())
-	if err := errors.Join(err, helpedErr); err != nil {
-		w.fail("7 diff fails", Ref{}, "%v", err)
-		return nil
-	}
-	if mismatch := cmp.Diff(alone, helped); mismatch != "" {
-		w.fail("7 diff depends on the engine", Ref{}, "-without it +with it:\n%s", mismatch)
-	}
-	return alone.Objects
-}
-
-func (w *World) checkDiff() {
-	for _, object := range w.diff() {
-		for _, change := range object.Changes {
-			if change.Action != hubapi.Refused && !w.oracle.stuck(object.ObjectRef) {
-				w.fail("7 diff is not empty", object.ObjectRef, "%s in %v: %s\n%s", change.Action, change.Clusters, change.Message, change.Diff)
-			}
-		}
-	}
 }
 
 // stuck reports whether an object, or one that it moves with, has a copy that can never be ready.

@@ -6,6 +6,7 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -141,15 +142,17 @@ func (s *Syncer) Result(ref objectRef) (plan.Result, bool) {
 	return result, true
 }
 
-// Holds reports whether an open watch shows the member to have that copy.
+// Holds reports whether an open watch shows the member to have that copy or, with nil, the one that is desired.
 func (s *Syncer) Holds(ref objectRef, c *plan.Copy) bool {
 	s.mu.Lock()
 	session, accepted := s.session, settled{}
-	if e := s.entries[ref]; e != nil && e.result().Holds(c) {
-		accepted = e.attempt.settled
+	if e := s.entries[ref]; e != nil {
+		if c = cmp.Or(c, e.desired.Copy); c != nil && e.result().Holds(c) {
+			accepted = e.attempt.settled
+		}
 	}
 	s.mu.Unlock()
-	if session == nil {
+	if session == nil || c == nil {
 		return false
 	}
 	w, observed := session.watching(kube.KindOf(ref)), session.copyOf(ref)
@@ -180,7 +183,7 @@ func (s *Syncer) Unanswered() (refs []objectRef) {
 		return nil
 	}
 	for ref, e := range s.entries {
-		if e.result().State == "" {
+		if e.outcome.Value().State == "" {
 			refs = append(refs, ref)
 		}
 	}

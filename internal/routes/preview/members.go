@@ -29,8 +29,6 @@ type reach struct {
 	err error
 	// holds, unless it is nil, reports without a request that the member has a copy. If not, it may have it all the same.
 	holds func(objectRef, *plan.Copy) bool
-	// caughtUp says that the engine's results for the member were as new as its watches when the call began.
-	caughtUp bool
 }
 
 // reachAll connects to every member as it is stored, and asks the platforms about it with the labels in planned.

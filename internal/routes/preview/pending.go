@@ -3,7 +3,6 @@ package preview
 import (
 	"context"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -33,11 +32,11 @@ func Pending(ctx context.Context, hub kube.API, members map[string]kube.API, e *
 			}
 			return members[cluster.Name], nil, nil
 		}}
-	return (&call{server: s, ctx: ctx, caller: &user.DefaultInfo{}, now: now}).pending("", e)
+	return (&call{server: s, ctx: ctx, caller: &user.DefaultInfo{}, now: now, engine: e}).pending("")
 }
 
-// pending compares what the hub has stored with the members. An engine, unless it is nil, saves looking at what it has delivered.
-func (c *call) pending(namespace string, e *engine.Engine) (*hubapi.Diff, error) {
+// pending compares what the hub has stored with the members. It passes over what the engine has delivered.
+func (c *call) pending(namespace string) (*hubapi.Diff, error) {
 	if err := c.require("list", kube.Distributions, namespace, ""); err != nil {
 		return nil, err
 	}
@@ -48,9 +47,8 @@ func (c *call) pending(namespace string, e *engine.Engine) (*hubapi.Diff, error)
 	// Each member is asked, since the watch of one that has just gone silent still looks open.
 	members := c.reachAll(s, s)
 	var left, moving sets.Set[objectRef]
-	if e != nil && e.AwaitCurrent(c.ctx, c.hub) == nil {
+	if e := c.engine; e != nil && e.AwaitCurrent(c.ctx, c.hub) == nil {
 		for name, m := range members {
-			m.caughtUp = e.CaughtUp(name)
 			m.holds = func(ref objectRef, want *plan.Copy) bool { return e.Holds(name, ref, want) }
 		}
 		if left, moving = c.undelivered(e, namespace, members); left.Len() == 0 {
@@ -81,11 +79,12 @@ func (c *call) undelivered(e *engine.Engine, namespace string, members map[strin
 	if namespace != "" {
 		refs = append(refs, kube.Namespaces.Ref("", namespace))
 	}
+	lagging := slices.DeleteFunc(slices.Sorted(maps.Keys(members)), func(name string) bool { return members[name].err == nil && e.CaughtUp(name) })
 	var mu sync.Mutex
 	left, moving = sets.New[objectRef](), sets.New[objectRef]()
 	onEveryCore(c.ctx, len(refs), func(i int) {
 		ref, stands, held := refs[i], false, false
-		_ = panics.Recover("previewing", ref, func() { stands, held = delivered(e.Snapshot(ref), members) }) // and then it is neither
+		_ = panics.Recover("previewing", ref, func() { stands, held = delivered(e, ref, members, lagging) }) // and then it is neither
 		if stands && held {
 			return
 		}
@@ -104,25 +103,21 @@ func (c *call) undelivered(e *engine.Engine, namespace string, members map[strin
 }
 
 // delivered reports whether the object's record says where it ends, and whether each member's watch shows the copy for that.
-func delivered(s *plan.Snapshot, members map[string]*reach) (stands, held bool) {
-	own := s.Entries[s.Ref]
-	switch r := own.Record; {
-	case own.Tombstone != nil || own.Object.Deleting() || r != nil && len(r.Spec.Removing)+len(r.Spec.FormerReferences) > 0:
-		return false, false
-	case record.IsRelease(s.Ref):
-		return r == nil || r.Spec.Rollout != nil && r.Spec.Rollout.Phase == v1alpha1.RolloutComplete, true
-	case own.Object == nil:
-		return r == nil, true
+// lagging are the members whose results may be out of date, sorted.
+func delivered(e *engine.Engine, ref objectRef, members map[string]*reach, lagging []string) (stands, held bool) {
+	if r, _ := e.Records().Get(ref); r != nil && e.Delivered(ref) {
+		return true, !slices.ContainsFunc(lagging, func(name string) bool {
+			return record.Lists(&r.Spec, name) && (members[name].err != nil || !e.Holds(name, ref, nil))
+		})
 	}
-	s.Settled, s.Fresh, s.Refreshed = true, math.MaxUint64, true
-	p := plan.Step(s)
-	return p.Decided && !p.Changed && !p.DropRecord && p.Err == nil, !slices.ContainsFunc(p.Targets, func(t plan.Target) bool {
+	targets, stands := plan.Settle(*e.Snapshot(ref))
+	return stands, !slices.ContainsFunc(targets, func(t plan.Target) bool {
 		m := members[t.Member]
 		if m == nil || m.err != nil || t.Broken != nil || t.Assignment == nil || t.Desired.Action.Removes() {
 			return true
 		}
 		// The result is at hand, and a look at the watch costs as much as the step.
-		want := t.Desired.Copy
-		return want != nil && (!m.caughtUp || !own.Result(t.Member).Holds(want)) && !m.holds(s.Ref, want)
+		_, lags := slices.BinarySearch(lagging, t.Member)
+		return t.Desired.Copy != nil && (lags || t.Lacking()) && !m.holds(ref, t.Desired.Copy)
 	})
 }

@@ -62,7 +62,7 @@ func AddRoutes(ctx context.Context, mux *http.ServeMux, config *rest.Config, def
 		} else if err != nil {
 			return nil, apierrors.NewBadRequest(err.Error())
 		} else if body.Pending {
-			return c.pending(body.Namespace, engine.Current())
+			return c.pending(body.Namespace)
 		}
 		return c.diff(body)
 	}))
@@ -80,6 +80,8 @@ type call struct {
 	ctx    context.Context
 	caller user.Info
 	now    time.Time
+	// engine is nil unless it runs in this process. It saves work, and changes no answer.
+	engine *engine.Engine
 }
 
 func (s *server) handle(answer func(*call, *http.Request) (any, error)) http.HandlerFunc {
@@ -97,7 +99,7 @@ func (s *server) handle(answer func(*call, *http.Request) (any, error)) http.Han
 			hubapi.WriteError(w, apierrors.NewTooManyRequests("the hub is busy with other previews; try again", 1))
 			return
 		}
-		result, err := answer(&call{server: s, ctx: platform.With(r.Context(), s.platforms...), caller: caller, now: time.Now()}, r)
+		result, err := answer(&call{server: s, ctx: platform.With(r.Context(), s.platforms...), caller: caller, now: time.Now(), engine: engine.Current()}, r)
 		if err != nil {
 			hubapi.WriteError(w, err)
 			return

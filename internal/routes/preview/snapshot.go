@@ -95,13 +95,13 @@ func (s *snapshot) load(queries []kube.Query) error {
 	group.SetLimit(32)
 	for _, q := range queries {
 		group.Go(func() error {
+			if q.Resource == kube.Distributions || q.Resource == kube.ClusterDistributions {
+				return s.loadRecords(ctx, q)
+			}
 			objects, _, err := s.hub.List(ctx, q)
 			// A kind may be defined only in the files being compared.
 			if err != nil && !apierrors.IsNotFound(err) {
 				return fmt.Errorf("listing the hub's %s: %w", q.Resource.Resource, err)
-			}
-			if q.Resource == kube.Distributions || q.Resource == kube.ClusterDistributions {
-				return s.putRecords(objects)
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -116,15 +116,26 @@ func (s *snapshot) load(queries []kube.Query) error {
 	return group.Wait()
 }
 
-// putRecords decodes on every core, since records are most of what a large fleet has.
-func (s *snapshot) putRecords(objects []*kube.Object) error {
+// loadRecords reads and decodes on every core, and only those that the engine lacks, since records are most of what a large fleet has.
+func (s *snapshot) loadRecords(ctx context.Context, q kube.Query) error {
+	q.MetadataOnly = s.engine != nil
+	objects, _, err := s.hub.List(ctx, q)
+	if err != nil {
+		return fmt.Errorf("listing the hub's %s: %w", q.Resource.Resource, err)
+	}
 	errs := make([]error, len(objects))
-	onEveryCore(s.ctx, len(objects), func(i int) {
+	onEveryCore(ctx, len(objects), func(i int) {
 		var stored *v1alpha1.Distribution
-		stored, errs[i] = kube.Decode[v1alpha1.Distribution](objects[i])
-		s.records.Replace(nil, stored)
+		if o := objects[i]; s.engine == nil {
+			stored, errs[i] = kube.Decode[v1alpha1.Distribution](o)
+		} else if stored = s.engine.Record(o); stored == nil {
+			stored, errs[i] = kube.GetAs[v1alpha1.Distribution](ctx, s.hub, q.Resource, o.Namespace, o.Name)
+		}
+		if stored != nil {
+			s.records.Replace(nil, stored)
+		}
 	})
-	return cmp.Or(cmp.Or(errs...), s.ctx.Err())
+	return cmp.Or(cmp.Or(errs...), ctx.Err())
 }
 
 func onEveryCore(ctx context.Context, pieces int, work func(int)) {
