@@ -236,12 +236,8 @@ metadata:
 	f.EU.Await("configmap/app", tf.Is(".data.value", "2"), tf.Is(".metadata.finalizers[*]", "example.com/member"), tf.Is(".metadata.uid", uid))
 }
 
-func TestInjectedCABundlesSurvive(t *testing.T) {
-	t.Parallel()
-	f := tf.Shared(t)
-	ref := "validatingwebhookconfiguration/" + f.Namespace
-	apply := func(timeout int) {
-		f.Hub.Apply(`
+func webhookYAML(namespace string, timeout int) string {
+	return fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {name: %[1]s}
@@ -252,15 +248,20 @@ webhooks:
   admissionReviewVersions: [v1]
   sideEffects: None
   timeoutSeconds: %[2]d
-`, f.Namespace, timeout)
-	}
-	apply(5)
+`, namespace, timeout)
+}
+
+func TestInjectedCABundlesSurvive(t *testing.T) {
+	t.Parallel()
+	f := tf.Shared(t)
+	ref := "validatingwebhookconfiguration/" + f.Namespace
+	f.Hub.Apply(webhookYAML(f.Namespace, 5))
 	f.Await(ref)
 	bundles := map[*tf.Member]string{f.EU: "ZXU=", f.US: "dXM="}
 	for m, bundle := range bundles {
 		m.Patch(ref, fmt.Sprintf(`[{op: replace, path: /webhooks/0/clientConfig/caBundle, value: %q}]`, bundle))
 	}
-	apply(7)
+	f.Hub.Apply(webhookYAML(f.Namespace, 7))
 	f.Await(ref, tf.Is(".webhooks[0].timeoutSeconds", 7))
 	f.AwaitReady(ref)
 	f.Marker()

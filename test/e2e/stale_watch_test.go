@@ -88,3 +88,34 @@ func TestNothingIsSentOnAStaleWatch(t *testing.T) {
 		})
 	}
 }
+
+// A member may take a field over just before a change arrives, and so before its watch has said so.
+func TestAWriteOnAStaleWatchKeepsWhatIsTheMembers(t *testing.T) {
+	t.Parallel()
+	fleet := tf.New(t, tf.Options{Members: 1})
+
+	t.Run("replicas", func(t *testing.T) {
+		f := fleet.NewNamespace(t)
+		f.Hub.Apply(tf.Deployment("web", "web:1", 2))
+		f.AwaitReady("deployment/web")
+		defer f.EU.Proxy.HoldEvents(tf.Match{Resource: "deployments"})()
+		f.EU.Apply(`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web},
+spec: {minReplicas: 2, maxReplicas: 10, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}`)
+		f.EU.Patch("deployment/web", `spec: {replicas: 7}`, "scale")
+		f.Hub.Apply(tf.Deployment("web", "web:2", 2))
+		f.EU.Await("deployment/web", tf.Is(tf.Image, "web:2"))
+		f.EU.Get("deployment/web", tf.Is(".spec.replicas", 7))
+	})
+
+	t.Run("caBundle", func(t *testing.T) {
+		f := fleet.NewNamespace(t)
+		ref := "validatingwebhookconfiguration/" + f.Namespace
+		f.Hub.Apply(webhookYAML(f.Namespace, 5))
+		f.AwaitReady(ref)
+		defer f.EU.Proxy.HoldEvents(tf.Match{Resource: "validatingwebhookconfigurations"})()
+		f.EU.Patch(ref, `[{op: replace, path: /webhooks/0/clientConfig/caBundle, value: ZXU=}]`)
+		f.Hub.Apply(webhookYAML(f.Namespace, 7))
+		f.EU.Await(ref, tf.Is(".webhooks[0].timeoutSeconds", 7))
+		f.EU.Get(ref, tf.Is(".webhooks[0].clientConfig.caBundle", "ZXU="))
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/flotilla-k8s/flotilla/internal/kube/ownership"
@@ -200,8 +201,12 @@ func (t *task) write(ctx context.Context, observed *Observed) (*kube.Object, err
 	order := t.toWrite()
 	t.wrote = t.now
 	switch {
-	case observed != nil && !observed.contested && len(order.Copy.Ceded) == 0:
-		return t.update(ctx, order, order.Object, observed.UID)
+	case observed != nil && observed.revision != 0 && !observed.contested && len(order.Copy.Ceded) == 0:
+		// The member may have taken a field over since that version.
+		object := plan.WithMetadata(order.Object, "resourceVersion", strconv.FormatUint(observed.revision, 10))
+		if reply, err := t.update(ctx, order, object, observed.UID); !apierrors.IsConflict(err) {
+			return reply, err
+		}
 	case observed == nil && !t.conflict && !order.Adopt && !t.kind.Shareable:
 		if reply, err := t.Create(ctx, order); !apierrors.IsConflict(err) {
 			return reply, err

@@ -28,6 +28,8 @@ type Observed struct {
 	finalizers string
 	// created is in Unix seconds, by the member's clock.
 	created int64
+	// revision is its resource version, or 0 if that is no number.
+	revision uint64
 
 	// fields is Flotilla's entry in managedFields. Most copies of an object have the same.
 	fields unique.Handle[string]
@@ -42,6 +44,7 @@ type Observed struct {
 // Observe summarises an object of which at least the metadata is at hand.
 func Observe(o *kube.Object, kind kinds.Kind, federation string) *Observed {
 	observed := &Observed{UID: o.UID, Hash: o.Annotations[v1alpha1.AnnotationHash], Terminating: o.DeletionTimestamp != nil, created: o.CreationTimestamp.Unix()}
+	observed.revision = kube.Revision(o.ResourceVersion)
 	if observed.Terminating {
 		observed.finalizers = strings.Join(o.Finalizers, ", ")
 	}
