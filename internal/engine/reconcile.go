@@ -143,6 +143,9 @@ func (e *Engine) snapshot(ref objectRef, o *object, fresh uint64) *plan.Snapshot
 	// The shortest backlog counts, so that one slow member does not.
 	least := -1
 	for _, name := range o.members {
+		if least == 0 {
+			break
+		}
 		if m := e.member(name); m != nil && !s.Members[name].Unreachable {
 			if backlog := m.syncer.Backlog(); least < 0 || backlog < least {
 				least = backlog
