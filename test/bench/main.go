@@ -23,7 +23,7 @@ type options struct {
 	workloads, simulated      bool
 	release                   string
 	tenant, override, answers bool
-	quick                     bool
+	statuses, quick           bool
 	pods                      int
 	slow                      time.Duration
 	unmanaged                 int
@@ -42,12 +42,13 @@ func main() {
 	flag.BoolVar(&o.tenant, "tenant", false, "write the Deployments to the hub as a user with the role edit in their namespace")
 	flag.BoolVar(&o.override, "override", false, "add an Override that differs in every member")
 	flag.BoolVar(&o.answers, "answers", false, "time status, diff and the dashboard")
+	flag.BoolVar(&o.statuses, "statuses", false, "measure the hub's CPU for a change of status in one member, and in all; needs -simulated")
 	flag.BoolVar(&o.quick, "quick", false, "leave out the restart and the deletion")
 	flag.IntVar(&o.pods, "pods", 0, "only compare listing so many pods through the hub with asking the members directly; needs kubectl")
 	flag.StringVar(&o.release, "release", "", "only compare a release of deployments or configmaps in three stages with the same change unstaged; deployments need -workloads or -simulated")
 	flag.DurationVar(&o.slow, "slow", 0, "add a simulated member that takes this long to answer a write")
 	flag.IntVar(&o.unmanaged, "unmanaged", 0, "add so many objects of its own to one member, and measure the hub's memory again")
-	flag.StringVar(&o.profile, "profile", "", "write a CPU profile of the hub during the creations to this file, and those of its heap and of the deletions beside it")
+	flag.StringVar(&o.profile, "profile", "", "write a CPU profile of the hub during the creations to this file, and those of its heap, of lone changes of status and of the deletions beside it")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -70,6 +71,9 @@ func run(ctx context.Context, o options) error {
 	}
 	if o.pods > 0 && (o.simulated || o.workloads) {
 		return errors.New("-pods needs the default members")
+	}
+	if o.statuses && (!o.simulated || o.slow > 0) {
+		return errors.New("-statuses needs -simulated, without -slow")
 	}
 	floor := &figures{}
 	if o.floor && !o.simulated && !o.workloads && o.release == "" && o.pods == 0 {

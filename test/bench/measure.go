@@ -144,6 +144,9 @@ func (m *measurement) withHub() {
 	if m.unmanaged > 0 {
 		m.crowd()
 	}
+	if m.statuses {
+		m.timeStatusChanges()
+	}
 	if m.answers {
 		m.timeAnswers()
 	}
@@ -222,9 +225,7 @@ func (m *measurement) awaitReady(generation int64) {
 	m.do(func() error {
 		return wait.PollUntilContextCancel(m.ctx, 2*time.Second, true, func(ctx context.Context) (bool, error) {
 			// Listing a large fleet's records again and again would count as the hub's work.
-			waiting, err := metric(ctx, func(series string) bool {
-				return strings.HasPrefix(series, "flotilla_copies{") && !strings.Contains(series, `"Ready"`)
-			}, m.hub)
+			waiting, err := m.unreadyCopies(ctx)
 			if err != nil || waiting > 0 {
 				return false, err
 			}

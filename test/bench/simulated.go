@@ -200,6 +200,15 @@ func (s *simulated) rollOut(at place, generation, index int) {
 	})
 }
 
+// setStatus changes an object's status, as its controller would.
+func (s *simulated) setStatus(at place, status string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	next := *s.objects[at]
+	next.status = status
+	s.record(at, "MODIFIED", next)
+}
+
 func (s *simulated) watch(w http.ResponseWriter, r *http.Request, at place) {
 	seen, _ := strconv.Atoi(r.URL.Query().Get("resourceVersion"))
 	var events []byte
