@@ -95,7 +95,7 @@ spec: {minReplicas: 2, maxReplicas: 10, scaleTargetRef: {apiVersion: apps/v1, ki
 
 func TestOneReplicaAppsSpreadEvenly(t *testing.T) {
 	t.Parallel()
-	f := tf.Shared(t)
+	f := tf.Shared(t).NamedNamespace(t, "spread")
 	// A custom resource, so that the members have no pods to simulate.
 	f.Hub.Apply(strings.Replace(gadgetCRD("spread.example.com"), "    storage: true\n",
 		"    storage: true\n    subresources: {scale: {specReplicasPath: .spec.size, statusReplicasPath: .status.size}}\n", 1))

@@ -167,7 +167,13 @@ func UniqueName(t testing.TB) string {
 // NewNamespace creates a namespace on the hub, and returns a view of it for t. It does not wait for the members.
 func (f *Fleet) NewNamespace(t testing.TB) *Fleet {
 	t.Helper()
-	view := f.view(t, UniqueName(t))
+	return f.NamedNamespace(t, UniqueName(t))
+}
+
+// NamedNamespace is NewNamespace for a test whose result rests on the name, which breaks ties between members.
+func (f *Fleet) NamedNamespace(t testing.TB, name string) *Fleet {
+	t.Helper()
+	view := f.view(t, name)
 	namespaceOwners.Store(view.Namespace, topLevelName(t))
 	view.Hub.Apply(`{apiVersion: v1, kind: Namespace, metadata: {name: %q}}`, view.Namespace)
 	return view
