@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -44,7 +45,7 @@ Both use your credentials for the hub. The current context stays as it is.`,
 			if err := g.probe(cmd, config.Clusters[name].Server); err != nil {
 				return fmt.Errorf("no context was added, since it would not work: %w", err)
 			}
-			if err := clientcmd.ModifyConfig(access, *config, true); err != nil {
+			if err := writeKubeconfig(access, config, true); err != nil {
 				return fmt.Errorf("writing your kubeconfig: %w", err)
 			}
 			cmd.Printf("Added the context %s. Try `kubectl --context %[1]s get pods`.\n", name)
@@ -53,6 +54,15 @@ Both use your credentials for the hub. The current context stays as it is.`,
 	}
 	cmd.Flags().StringVar(&name, "name", "", "the name of the new context")
 	return cmd
+}
+
+// writeKubeconfig never breaks the file's lock, which kubectl takes too.
+func writeKubeconfig(access clientcmd.ConfigAccess, config *clientcmdapi.Config, relativePaths bool) error {
+	err := clientcmd.ModifyConfig(access, *config, relativePaths)
+	if lock, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrExist) && strings.HasSuffix(lock.Path, ".lock") {
+		return fmt.Errorf("another command is changing it, or was killed while it did; if none is running, remove %s and try again", lock.Path)
+	}
+	return err
 }
 
 // addContext adds a context that is like the hub's, with a path on its server.

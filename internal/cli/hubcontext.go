@@ -64,7 +64,7 @@ func (c *hubContext) write(hub *clientcmdapi.Config, progress func(string)) erro
 	maps.Copy(config.Clusters, hub.Clusters)
 	maps.Copy(config.AuthInfos, hub.AuthInfos)
 	maps.Copy(config.Contexts, hub.Contexts)
-	if err := clientcmd.ModifyConfig(c.paths, *config, false); err != nil {
+	if err := writeKubeconfig(c.paths, config, false); err != nil {
 		return fmt.Errorf("adding the context %s to your kubeconfig: %w", c.name, err)
 	}
 	progress(fmt.Sprintf("Wrote the context %s to %s", c.name, c.paths.GetDefaultFilename()))

@@ -37,6 +37,16 @@ func throughContext(t *testing.T, hub *tf.Cluster, cluster ...string) *tf.Cluste
 	return tf.Connect(t, name, path).In(hub.Namespace)
 }
 
+func TestALockedKubeconfigIsExplained(t *testing.T) {
+	t.Parallel()
+	command := tf.Shared(t).Hub.Command("", "context")
+	lock := strings.TrimPrefix(command.Env[0], "KUBECONFIG=") + ".lock"
+	hubOK(t, os.WriteFile(lock, nil, 0o600))
+	command.Run(t).Fails("remove " + lock)
+	hubOK(t, os.Remove(lock))
+	command.Run(t).OK()
+}
+
 // podIn returns the name in the fleet of an app's one pod in a member, once that is in a phase.
 func podIn(fleet *tf.Cluster, app, cluster string, phase corev1.PodPhase) string {
 	name := fleet.AwaitCount(1, "pods", "app="+app+","+v1alpha1.LabelCluster+"="+cluster)[0].GetName()

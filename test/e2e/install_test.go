@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
@@ -43,6 +44,15 @@ func (h *installHost) run(args ...string) testfleet.Result {
 func (h *installHost) start(args ...string) *testfleet.Running {
 	h.t.Helper()
 	return testfleet.Command{Args: args, Env: []string{"KUBECONFIG=" + h.kubeconfig}}.Start(h.t)
+}
+
+// killWithin kills a command at a random moment. That may leave the kubeconfig locked, which is the user's to undo.
+func (h *installHost) killWithin(draw *rand.Rand, limit time.Duration, args ...string) {
+	h.t.Helper()
+	running := h.start(args...)
+	time.Sleep(time.Duration(draw.Int64N(int64(limit))))
+	running.Kill()
+	hubOK(h.t, os.RemoveAll(h.kubeconfig+".lock"))
 }
 
 // hub connects through the context that init wrote.

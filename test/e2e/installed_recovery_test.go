@@ -58,9 +58,7 @@ func TestAnInstalledHubOutlivesItsHost(t *testing.T) {
 	host.run("deinit", "prod", "--delete-data").OK()
 	hubOK(t, os.RemoveAll(runner.Claim(v1alpha1.SystemNamespace, "data-prod-etcd-0")))
 	member.Proxy.Forget()
-	interrupted := host.start(restore...)
-	time.Sleep(time.Duration(draw.Int64N(int64(4 * time.Second))))
-	interrupted.Kill()
+	host.killWithin(draw, 4*time.Second, restore...)
 	if result := host.run(restore...); result.Has("only makes a new one") != nil {
 		result.OK().Contains("is paused")
 	}
@@ -102,9 +100,7 @@ func TestAnInstalledHubOutlivesItsHost(t *testing.T) {
 	t.Log("its keys are rotated, although that is interrupted too")
 	rotate := []string{"--context=prod", "rotate", "--host-cluster-context", host.Name}
 	host.run("--context=prod", "rotate", "authority").Fails("--host-cluster-context")
-	interrupted = host.start(append(rotate, allKeys...)...)
-	time.Sleep(time.Duration(draw.Int64N(int64(10 * time.Second))))
-	interrupted.Kill()
+	host.killWithin(draw, 10*time.Second, append(rotate, allKeys...)...)
 	host.run(append(rotate, allKeys...)...).OK()
 	tenant.Get("secret/key")
 	names := writer.stop()
