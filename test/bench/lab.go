@@ -169,6 +169,14 @@ func (s *server) cpu() time.Duration {
 	return total
 }
 
+// coresAtRest leaves the server alone for a while, and returns its use of the processor meanwhile.
+func (s *server) coresAtRest() float64 {
+	const rest = 20 * time.Second
+	before := s.cpu()
+	time.Sleep(rest)
+	return float64(s.cpu()-before) / float64(rest)
+}
+
 // memory returns VmRSS, or VmHWM for its peak, in MiB.
 func (s *server) memory(field string) float64 {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.process.Pid()))

@@ -130,9 +130,7 @@ func (m *measurement) withHub() {
 	step(m, func() (time.Duration, error) { return other.time(m.ctx, 1, 0) })
 	m.settle()
 	if m.simulated && !m.quick {
-		before := m.hub.cpu()
-		time.Sleep(20 * time.Second)
-		m.report("hub CPU at rest per member, millicores", ((m.hub.cpu()-before).Seconds()/20-idle)*1000/float64(m.members))
+		m.report("hub CPU at rest per member, millicores", (m.hub.coresAtRest()-idle)*1000/float64(m.members))
 		m.report("hub memory per empty member, MiB", (m.hub.memory("VmRSS")-alone)/float64(m.members))
 	}
 

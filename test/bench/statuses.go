@@ -11,11 +11,8 @@ import (
 
 // timeStatusChanges has simulated Deployments lose their pod and get it back: first one copy of each, and then all copies.
 func (m *measurement) timeStatusChanges() {
-	const rest = 20 * time.Second
 	m.settle()
-	before := m.hub.cpu()
-	time.Sleep(rest)
-	idle := float64(m.hub.cpu()-before) / float64(rest)
+	idle := m.hub.coresAtRest()
 
 	var side errgroup.Group
 	side.Go(func() error { return m.profileHub(".status") })
